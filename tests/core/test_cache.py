@@ -52,3 +52,10 @@ def test_a_users_part_is_never_stale_and_never_missed(run, tmp_path):
         assert run("mine") == (factor, "compiled")
     (tmp_path / "mine.py").unlink()
     assert run("tolman.own") == (1, "cached")
+
+
+def test_a_second_run_does_not_import_the_compiler():
+    code = "import sys, tolman; tolman.train('chain', 'sarsa', steps=9); print('numba.np.arraymath' in sys.modules)"
+    environment = {**os.environ, "NUMBA_DISABLE_JIT": "0"}
+    _, second = (subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2))
+    assert second.strip() == b"False"

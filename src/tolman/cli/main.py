@@ -1,5 +1,7 @@
 """The `tolman` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -30,6 +32,8 @@ def application() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     always_announce_compiling()
+    gc.set_threshold(100_000)  # importing and compiling make many objects and little garbage,
+    atexit.register(gc.freeze)  # and looking for it on the way out would be a fifth of a short command
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)

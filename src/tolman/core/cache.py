@@ -16,6 +16,7 @@ from typing import Any
 
 from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.runtime import rtsys
 
 from tolman.core.progress import announce_compiling
 
@@ -74,6 +75,12 @@ class _Entry(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         self.stem, self.version = f"{self._impl.filename_base}.{variant}", version
         self._cache_file = IndexDataCacheFile(self.cache_path, f"{self.stem}.{version}", version)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import its whole compiler, which takes longer than most commands do."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def drop_older(self) -> None:
         for path in Path(self.cache_path).glob(f"{self.stem}.*"):

@@ -24,12 +24,12 @@ from numba.extending import overload_method, register_jitable
 
 from tolman.core.cache import DiskCache, is_ours, pin_source
 from tolman.core.errors import ProblemError
+from tolman.core.inlining import InlineOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 _EVERYWHERE = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINED = {**_EVERYWHERE, "_nrt": False, "forceinline": True}
 
 _parts: set[type] = set()
 _names: Counter[str] = Counter()
@@ -52,7 +52,13 @@ def vector_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Let compiled code call a function that allocates nothing. Called from Python, it stays plain Python."""
-    return cast(Function, register_jitable(**_INLINED, boundscheck=not is_ours(function))(function))
+    return cast(Function, register_jitable(**_inlined(function))(function))
+
+
+def _inlined(definition: Any) -> dict[str, Any]:
+    """A user's slip must be an IndexError and not a crash, and a user's `print` needs Numba's usual pipeline."""
+    options = {"pipeline_class": InlineOnly} if is_ours(definition) else {"boundscheck": True}
+    return {**_EVERYWHERE, "_nrt": False, "forceinline": True, **options}
 
 
 def users_function(function: Function) -> Function:
@@ -112,8 +118,7 @@ def _alias(cls: type, name: str) -> str:
     def implementation(*_: Any, **__: Any) -> Any:
         return method
 
-    options = {**_INLINED, "boundscheck": not is_ours(cls)}  # a user's slip must be an IndexError, not a crash
-    overload_method(types.BaseNamedTuple, alias, jit_options=options, strict=False)(implementation)
+    overload_method(types.BaseNamedTuple, alias, jit_options=_inlined(cls), strict=False)(implementation)
     return alias
 
 

@@ -46,7 +46,8 @@ class Tabulated(NamedTuple):
     starts: int  # the start distribution is a last row, from this outcome on
 
     def reset(self, rng: Rng) -> int:
-        return int(self.next_state[self.lottery.draw(self.starts, len(self.next_state) - self.starts, rng)])
+        j = self.lottery.draw(self.starts, len(self.next_state) - self.starts, rng)
+        return np.int64(self.next_state[j])  # type: ignore[return-value]
 
     def step(self, s: int, a: int, rng: Rng) -> tuple[int, float, bool, bool]:
         j = self.lottery.draw(np.int64(self.rows[s, a, 0]), np.int64(self.rows[s, a, 1]), rng)  # type: ignore[arg-type]
