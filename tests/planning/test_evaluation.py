@@ -17,6 +17,14 @@ def test_a_random_policy_has_the_values_of_a_direct_solve():
         assert found.values == pytest.approx(linear_values(mdp, chances, 0.95), abs=found.upper - found.value + 1e-12)
 
 
+def test_a_table_of_actions_has_the_values_of_a_direct_solve():
+    for seed in range(30):
+        mdp = random_model(seed)
+        policy = tolman.solve(mdp, discount=0.5, minimize=True).policy
+        found, chances = tolman.evaluate(policy, mdp, discount=0.999), np.eye(mdp.n_actions)[policy.choice]
+        assert found.values == pytest.approx(linear_values(mdp, chances, 0.999), abs=found.upper - found.value + 1e-10)
+
+
 def test_occupancy_is_the_dual_of_value():
     mdp = tolman.load("cliff", slip=0.2)
     visits, weights = occupancy(mdp, uniform_weights(mdp), 0.99), uniform_weights(mdp)

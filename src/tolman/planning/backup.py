@@ -9,6 +9,8 @@ from tolman.core.compiled import hot_kernel, inline, part, unsigned
 from tolman.core.prefetching import prefetch
 from tolman.problems.mdp import MDP
 
+ROUNDOFF = 2.0**-53
+
 
 class Model(Protocol):
     """A compiled part that maximises reward. A state with no pairs is worth 0."""
@@ -60,6 +62,16 @@ class Rows(NamedTuple):
         outcomes = self.first_outcome[pairs], self.last_outcome[pairs], self.next_state, self.probability
         return Rows(first[:-1], first[1:], self.reward[pairs], *outcomes, self.may_sink, self.longest)
 
+    def following(self, pair: Ints) -> "Rows":
+        """Plain Python: the model in which state s has only `pair[s]`, as pair s. Where that is -1, pair s is empty."""
+        own, acting = np.arange(len(pair)), pair >= 0
+        outcomes = self.first_outcome[pair] * acting, self.last_outcome[pair] * acting
+        return Rows(own, own + acting, self.reward[pair] * acting, *outcomes, *self[5:])
+
+    def size(self) -> int:
+        """Plain Python: how many outcomes the pairs have."""
+        return int(self.last_outcome.sum() - self.first_outcome.sum())
+
     def matrix(self, pairs: Ints) -> Any:
         """Plain Python: these pairs' rows as a SciPy matrix, whose last column is the sink's."""
         from scipy import sparse
@@ -95,6 +107,11 @@ def rows_of(mdp: MDP, minimize: bool = False) -> Rows:
     first, last = mdp.first_pair[:-1], np.where(mdp.terminal, mdp.first_pair[:-1], mdp.first_pair[1:])
     outcomes = mdp.first_outcome[:-1], mdp.first_outcome[1:], next_state.view(np.uint32), mdp.probability
     return Rows(first, last, -mdp.reward if minimize else mdp.reward, *outcomes, mdp.ends is not None, mdp.longest)
+
+
+def rounding(longest: int, size: float) -> float:
+    """The most error in a backup of `longest` outcomes on values up to `size`, with rows that sum to 1 as floats do."""
+    return (4 * longest + 6) * ROUNDOFF * size
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:

@@ -9,10 +9,10 @@ import numpy as np
 
 from tolman.core.arrays import Floats, Ints
 from tolman.core.compiled import hot_kernel
-from tolman.planning.backup import Rows
+from tolman.planning.backup import Rows, rounding
 from tolman.planning.chains import Means
 from tolman.planning.methods import inexact_policy_iteration
-from tolman.planning.search import Search, rounding
+from tolman.planning.search import Search
 from tolman.planning.vectors import magnitude
 
 _MOST_CLIMBING = 5 * 10**8

@@ -37,7 +37,7 @@ class Chain:
     def __init__(self, rows: Rows, gamma: float, centred: bool, transposed: bool = False) -> None:
         """State s has pair s of `rows`, which is empty if the state has no action."""
         self.rows, self.n, self.gamma, self.centred = rows, len(rows.first_outcome), gamma, centred
-        self.size = int((rows.last_outcome - rows.first_outcome).sum()) + self.n
+        self.size = rows.size() + self.n
         self._usable = _FOR_TRANSPOSED if transposed else _FOR_CHAINS
 
     def solve(self, b: Floats, accuracy: float, means: Means) -> tuple[Floats, Means]:

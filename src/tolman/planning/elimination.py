@@ -5,6 +5,7 @@ cycles and chains without cycles little or nothing is dropped, and the result is
 outflows and never differences, as Grassmann, Taksar and Heyman have them, so no accuracy is lost as γ nears 1.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -62,17 +63,17 @@ class _Row(NamedTuple):
         return total
 
 
-def eliminate(chain: Rows, gamma: float, unlikely: float) -> Factors | None:
-    """Approximate factors of I − γP, where state s has pair s. None if they would be too large."""
+def eliminate(chain: Rows, gamma: float, unlikely: float, spare_work: float = 1e6) -> Factors | None:
+    """Factors of I − γP, where state s has pair s: exact if nothing is `unlikely`. None if they would cost too much."""
     n = len(chain.first_outcome)
-    room = _FILL * (int((chain.last_outcome - chain.first_outcome).sum()) + n) + 10**5
+    room = _FILL * (chain.size() + n) + int(spare_work / 10)
     require_memory(f"Evaluating a policy for {n:,} states", 60 * n + 4 * room)
     entries = np.empty(room, np.uint32), np.empty(room)
     factors = Factors(_successors_first(chain), np.zeros(2 * n + 1, np.int64), *entries, np.empty(n))
     rank = np.full(n + 1, n)
     rank[factors.order] = np.arange(n)
     row = _Row(np.zeros(n + 1), np.empty(n + 2, np.uint32), np.full(n + 1, -1))
-    return factors if _factorise(chain, gamma, unlikely, factors, rank, np.empty(n), row) else None
+    return factors if _factorise(chain, gamma, unlikely, spare_work, factors, rank, np.empty(n), row) else None
 
 
 @hot_kernel
@@ -110,11 +111,11 @@ def _successors_first(chain: Rows) -> Array:
 
 @hot_kernel
 def _factorise(
-    chain: Rows, gamma: float, unlikely: float, factors: Factors, rank: Ints, leaks: Floats, row: _Row
+    chain: Rows, gamma: float, unlikely: float, spare: float, factors: Factors, rank: Ints, leaks: Floats, row: _Row
 ) -> bool:
     """Row by row, replace each move to an eliminated state by the moves on from there. False if that costs too much."""
     order, bounds, column, entry, scale = factors
-    n, used, work = len(order), 0, 0.0
+    n, used, allowance = len(order), 0, _WORK / math.sqrt(unlikely) if unlikely else 0.0
     for i in range(n):
         first, last = chain.outcomes(order[i])
         count = row.pour(chain.next_state, chain.probability, first, last, gamma, order[i], 0)
@@ -131,9 +132,9 @@ def _factorise(
                 column[used], entry[used] = t, moving * scale[j]
                 count = row.pour(column, entry, bounds[2 * j + 1], bounds[2 * j + 2], entry[used], order[i], count)
                 leak, used = leak + entry[used] * leaks[j], used + 1
-            at, work = row.earliest(count, rank, i), work + count
-        work -= (last - first + 1) * _WORK / unlikely**0.5
-        if used + count > len(column) or work > 1e6:
+            at, spare = row.earliest(count, rank, i), spare - count
+        spare += (last - first + 1) * allowance
+        if used + count > len(column) or spare < 0:
             return False
         bounds[2 * i + 1], leaks[i] = used, leak + row.flow[n]
         least, pivot = unlikely * (leak + row.total(count)), max(leaks[i], 1e-30)

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tolman.core.arrays import Bools, Floats
+from tolman.core.arrays import Bools, Floats, Ints
 from tolman.core.errors import ProblemError, SettingError
 from tolman.core.labels import Numbered
 from tolman.core.policy import TablePolicy
 from tolman.core.rules import Choices, choices
 from tolman.planning import graph
-from tolman.planning.backup import back_up_pairs, ranges, rows_of
+from tolman.planning.backup import back_up_pairs, ranges, rounding, rows_of
 from tolman.planning.chains import Chain, Means
 from tolman.planning.components import end_components
 from tolman.planning.criteria import UnboundedError
-from tolman.planning.search import rounding
 from tolman.planning.solution import Solution
 from tolman.planning.solver import solve
 from tolman.planning.vectors import magnitude
@@ -24,7 +23,8 @@ from tolman.problems.mdp import MDP
 
 def rule_solution(mdp: MDP, rule: Any, discount: float, horizon: int | None = None) -> Solution:
     """The values of anything that `core.rules` reads as a policy; None is the random one."""
-
+    if discount < 1 and horizon is None and (pair := _own_pairs(mdp, rule)) is not None:
+        return solve(mdp, discount, only=pair)
     if not (isinstance(rule, TablePolicy) and rule.choice.ndim == 2):
         return policy_solution(mdp, _weights(mdp, rule), discount, horizon=horizon)
     if (horizon := horizon or len(rule.choice)) > len(rule.choice):
@@ -47,6 +47,17 @@ def rule_gain(mdp: MDP, rule: Any) -> Solution:
     followed = chain(mdp, weights := _weights(mdp, rule))
     _needing_actions(mdp, weights, followed)
     return solve(followed, 1.0, average=True)
+
+
+def _own_pairs(mdp: MDP, rule: Any) -> Ints | None:
+    """Each state's pair, if the rule is a table made for this model that never lacks one. No chain need be built."""
+    if not (isinstance(rule, TablePolicy) and rule.choice.ndim == 1):
+        return None
+    if (rule.states, rule.actions) != (mdp.states, mdp.actions):
+        return None
+    pair, (chosen,) = np.full(mdp.n_states, -1), (mdp.action == rule.choice[mdp.state]).nonzero()
+    pair[mdp.state[chosen]] = chosen
+    return pair if ((pair >= 0) | mdp.terminal).all() else None
 
 
 def _weights(mdp: MDP, rule: Any, t: int | None = None) -> Floats:
@@ -100,7 +111,7 @@ def policy_solution(
     followed = chain(mdp, weights)
     unknown = np.where(_needing_actions(mdp, weights, followed), np.nan, 0.0)
     try:
-        found = solve(followed, discount, tol=tol, horizon=horizon, initial=_first_guess(followed, discount))
+        found = solve(followed, discount, tol=tol, horizon=horizon)
     except UnboundedError:
         unknown += _endless_totals(followed)
         found = solve(chain(mdp, weights * (unknown == 0)[mdp.state]), discount, tol=tol)
@@ -118,15 +129,6 @@ def occupancy(mdp: MDP, weights: Floats, discount: float, start: Floats | None =
     b = np.append(mdp.start if start is None else start, 0.0)
     solver = Chain(backward, discount, centred=False, transposed=True)
     return solver.solve(b, tol * magnitude(b), Means.KRYLOV)[0][:-1]
-
-
-def _first_guess(followed: MDP, discount: float) -> Floats | None:
-    """A dense solve, where the states are so few that it is quicker and LAPACK keeps to one thread."""
-    if (n := followed.n_states) >= 100 or discount == 1:
-        return None
-    cells = np.repeat(followed.state, np.diff(followed.first_outcome)) * (n + 1) + rows_of(followed).next_state
-    P = np.bincount(cells, followed.probability, n * (n + 1)).reshape(n, n + 1)[:, :n]
-    return np.linalg.solve(np.eye(n) - discount * P, np.bincount(followed.state, followed.reward, n)).astype(float)
 
 
 def _lacking(mdp: MDP, weights: Floats) -> Bools:

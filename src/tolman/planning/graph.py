@@ -114,8 +114,3 @@ def _likeliest_closer(rows: Rows, distance: Ints) -> Ints:
             if chance > best:
                 pair[s], best = k, chance
     return pair
-
-
-def following(rows: Rows, pair: Ints) -> Rows:
-    """The model in which each state has only its chosen pair."""
-    return rows._replace(first_pair=np.maximum(pair, 0), last_pair=pair + 1)

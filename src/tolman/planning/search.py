@@ -10,19 +10,12 @@ from tolman.core.compiled import hot_kernel
 from tolman.core.errors import ConvergenceError
 from tolman.core.threads import over_ranges
 from tolman.planning import graph
-from tolman.planning.backup import Known, Rows, back_up_pairs, sweep
+from tolman.planning.backup import ROUNDOFF, Known, Rows, back_up_pairs, rounding, sweep
 from tolman.planning.chains import Chain, Means
 from tolman.planning.improvement import BATCH, Ceilings, catch_up, improve
 from tolman.planning.incumbent import adopt_all, vacant
 from tolman.planning.sharing import Shared, shared
 from tolman.planning.vectors import add_scaled, centre, magnitude
-
-ROUNDOFF = 2.0**-53
-
-
-def rounding(longest: int, size: float) -> float:
-    """The most error in a backup of `longest` outcomes on values up to `size`, with rows that sum to 1 as floats do."""
-    return (4 * longest + 6) * ROUNDOFF * size
 
 
 class Search:
@@ -65,6 +58,11 @@ class Search:
 
     def residual(self) -> Floats:
         return self.backed_up - self.v
+
+    def estimate(self) -> Floats:
+        """Discounted: the middle of the interval in which the optimal values lie."""
+        middle = (self.low + self.high) / 2 if self.centred else 0.0
+        return self.backed_up[:-1] + self.gamma / (1 - self.gamma) * middle
 
     def adopt(self, pair: Ints) -> None:
         if self.size:
@@ -114,7 +112,7 @@ class Search:
     def make_policy_end(self) -> Floats:
         """Where the greedy policy would never end, go back to the last that did. Returns the policy's residual."""
         if self.safe_pair is not None and not np.array_equal(self.pair, self.safe_pair):
-            trapped = ~graph.reaching(graph.following(self.rows, self.pair), graph.resting(self.rows))[:-1]
+            trapped = ~graph.reaching(self.rows.following(self.pair), graph.resting(self.rows))[:-1]
             self.adopt(np.where(trapped, self.safe_pair, -1))
             self.safe_pair = self.pair.copy()
         kept = np.zeros(self.n + 1)

@@ -2,7 +2,9 @@
 
 import math
 
-from tolman.core.arrays import Floats
+import numpy as np
+
+from tolman.core.arrays import Floats, Ints
 from tolman.core.errors import ConvergenceError, SettingError, pick
 from tolman.planning.backup import rows_of
 from tolman.planning.criteria import Request
@@ -25,11 +27,15 @@ def solve(
     average: bool = False,
     method: str = "auto",
     initial: Floats | None = None,
+    only: Ints | None = None,
 ) -> Solution:
-    """`initial` holds values to start from, such as those of a similar model."""
+    """`initial` holds values to start from, such as those of a similar model. `only` leaves each state one pair."""
     pick("method", method, METHODS)
-    wanted = DEFAULT_TOL * min(magnitude(mdp.reward), 1.0) if tol is None else tol
-    rows, request = rows_of(mdp, minimize), Request(wanted, method, lambda s: repr(mdp.states[s]))
+    rows = rows_of(mdp, minimize)
+    if only is not None:
+        rows = rows.following(np.where(mdp.terminal, -1, only))
+    wanted = DEFAULT_TOL * min(magnitude(rows.reward), 1.0) if tol is None else tol
+    request = Request(wanted, method, lambda s: repr(mdp.states[s]))
     initial = -initial if minimize and initial is not None else initial
     if horizon is not None:
         from tolman.planning.horizon import solve_horizon
@@ -51,9 +57,8 @@ def solve(
         raise ConvergenceError(_shortfall(found.bound, wanted, found.at_floor, method))
     values = 0.0 - found.values if minimize else found.values
     gain = 0.0 - found.gain if minimize and found.gain is not None else found.gain
-    return Solution(
-        mdp, found.bound, found.method, found.iterations, discount, minimize, horizon, gain, values, found.pair
-    )
+    pair = found.pair if only is None else only
+    return Solution(mdp, found.bound, found.method, found.iterations, discount, minimize, horizon, gain, values, pair)
 
 
 def _shortfall(bound: float, wanted: float, at_floor: bool, method: str) -> str:

@@ -1,0 +1,76 @@
+"""Discounted models so small that setting up a search would cost more than solving them.
+
+Gauss-Seidel runs for as long as the choices change. The policy is then evaluated exactly, and the sweeps go on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tolman.core.arrays import Floats, Ints
+from tolman.core.compiled import hot_kernel
+from tolman.planning.backup import Rows, best_backup, rounding, sweep
+from tolman.planning.elimination import eliminate, substitute
+from tolman.planning.vectors import magnitude
+
+_MOST_OUTCOMES = 8000
+_MOST_ROUNDS = 20
+_FEWEST_SWEEPS, _MOST_SWEEPS = 12, 40  # in a round; the fewest cost about as much as an evaluation
+_MOST_ELIMINATING = 5e4
+
+
+class Attempt(NamedTuple):
+    """Tv and its greedy pairs, for a v with max |Tv − v| = `spread`, of which `noise` may be rounding."""
+
+    values: Floats
+    pair: Ints
+    spread: float
+    noise: float
+    method: str
+    sweeps: int
+
+
+def is_small(rows: Rows) -> bool:
+    return len(rows.probability) <= _MOST_OUTCOMES or (len(rows.reward) <= _MOST_OUTCOMES >= rows.size())
+
+
+def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> Attempt:
+    """It stops short of `enough` where the chains are too tangled to eliminate, or rounding is in the way."""
+    n, sweeps, method = len(rows.first_pair), 0, "gauss-seidel"
+    v, new, step, pair = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1), np.zeros(n, np.int64)
+    if initial is not None:
+        v[:n] = initial
+    for _ in range(_MOST_ROUNDS):
+        more, spread = _sweep_to_and_fro(rows, gamma, enough / 1000, initial is None and not sweeps, v, new, pair)
+        sweeps, noise = sweeps + more, rounding(rows.longest, magnitude(v) + spread)
+        if not spread > max(enough / 1000, noise):
+            break
+        if (factors := eliminate(rows.following(pair), gamma, 0.0, _MOST_ELIMINATING)) is None:
+            break
+        substitute(factors, new - v, step)
+        v += step
+        method = "gauss-seidel and policy-iteration"
+    return Attempt(new[:n], pair, spread, noise, method, sweeps)
+
+
+@hot_kernel
+def _sweep_to_and_fro(
+    rows: Rows, gamma: float, enough: float, cold: bool, v: Floats, new: Floats, pair: Ints
+) -> tuple[int, float]:
+    """Sweep in place, from pessimistic values if `cold`, and then set new ← Tv. Returns the sweeps and max |Tv − v|."""
+    n, begin = len(pair), int(np.int64(0))
+    if cold:
+        worst = min(sweep(rows, v, 0.0, new, pair, begin, n)[0], 0.0) / (1 - gamma)
+        for s in range(n):
+            v[s] = worst if pair[s] >= 0 else 0.0
+    for sweeps in range(1, _MOST_SWEEPS + 1):
+        moved, changed = 0.0, sweeps < _FEWEST_SWEEPS
+        for i in range(n):
+            s = i if sweeps % 2 else n - 1 - i
+            value, k = best_backup(rows, s, v, gamma)
+            moved, changed = max(moved, abs(value - v[s])), changed | (k != pair[s])
+            v[s], pair[s] = value, k
+        if moved <= enough or not changed:
+            break
+    low, high = sweep(rows, v, gamma, new, pair, begin, n)
+    return sweeps, max(-low, high)
