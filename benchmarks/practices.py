@@ -126,3 +126,13 @@ def indifferent(n_states=20):
     R = np.zeros(P.shape) - np.array([0, 0.01, 0.01, 0.01])[:, None]
     practice = np.tile([0.7, 0.1, 0.1, 0.1], (len(P), 1))
     return Practice(P, R, start, practice, 1.0, (n_states, n_states + 1), noise=1)
+
+
+def clinic(levels=200):
+    """One decision. The healthier are treated more often, and do better, though the treatment harms a little."""
+    health, P = np.arange(levels + 1) / levels, np.zeros((levels + 1, 2, levels + 1))
+    P[..., -1] = 1
+    R = np.broadcast_to((5 * health[:, None] - [0, 0.05])[..., None], P.shape)
+    treated = 0.05 + 0.9 / (1 + np.exp(12 * (0.5 - health)))
+    start = np.r_[np.full(levels, 1 / levels), 0]
+    return Practice(P, R, start, np.c_[1 - treated, treated], 1.0, (levels,), noise=0.5)

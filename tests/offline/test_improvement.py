@@ -239,3 +239,19 @@ def test_an_id_splits_episodes_only_if_it_owns_them(found):
     owned = LOG.with_columns(store=pl.col("episode") // 10, episode=pl.col("episode") % 10)
     for log in (on_duty, owned):
         assert tolman.improve(log, discount=0.9).gain == found.gain
+
+
+def test_bins_do_not_credit_an_action_with_whom_it_was_given_to():
+    clinic = practices.clinic()
+    for seed in range(3):
+        found = tolman.improve(clinic.log(10_000, seed), discount=1, bins=2)
+        assert found.verdict == "keep"
+        assert found.candidate_gain == pytest.approx(clinic.value(found.candidate) - clinic.value(), abs=0.05)
+
+
+@pytest.mark.parametrize(("episodes", "bins", "pilots"), [(100, 2, 1), (5000, 2, 0), (1000, 5, 6)])
+def test_the_bound_holds_where_a_policy_crowds_into_one_end_of_a_bin(episodes, bins, pilots):
+    shop = practices.shop()
+    found = [tolman.improve(shop.log(episodes, seed), discount=0.9, seed=seed, bins=bins) for seed in range(6)]
+    assert all(each.gain_lower <= shop.value(each.policy) - shop.value() for each in found)
+    assert sum(each.verdict == "pilot" for each in found) >= pilots

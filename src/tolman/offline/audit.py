@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tolman.core.arrays import Ints, generator
+from tolman.core.arrays import generator
 from tolman.core.errors import ProblemError
 from tolman.core.records import Record
 from tolman.core.tables.roles import option
 from tolman.offline.association import any_difference, ranks, smallest, trends
-from tolman.offline.log import Log, Steps
+from tolman.offline.log import Log
 from tolman.offline.proposal import FEWEST_STEPS
 
 CONTROL_LEVEL = 0.01
@@ -57,9 +57,8 @@ class Audit(Record):
 
 
 def audit(log: Log) -> Audit:
-    steps, found = log.steps, log.findings
-    seen = np.bincount(_pairs(steps, log.actions.size), minlength=log.states.size * log.actions.size)
-    left = np.asarray(seen.reshape(log.states.size, -1).any(axis=1))
+    steps, found, seen = log.steps, log.findings, log.seen
+    left = np.asarray(seen.any(axis=1))
     never_left = len(np.unique(steps.s_next[~left[steps.s_next] & ~steps.ended]))
     thin_share, memory_p = float(seen[seen < FEWEST_STEPS].sum() / seen.sum()), _memory(log)
     warnings = list(found.warnings)
@@ -94,10 +93,6 @@ def audit(log: Log) -> Audit:
     )
 
 
-def _pairs(steps: Steps, n_actions: int) -> Ints:
-    return steps.s * np.int64(n_actions) + steps.a
-
-
 def _memory(log: Log) -> float | None:
     """Whether the step before predicts the reward or the next state, among steps with one state and action."""
     now = np.flatnonzero(log.steps.follows)
@@ -105,7 +100,7 @@ def _memory(log: Log) -> float | None:
         return None
     now = now[:: math.ceil(len(now) / _MEMORY_STEPS)]
     step, before = log.steps.where(now), log.steps.where(now - 1)
-    pair, past = _pairs(step, log.actions.size), [before.s, before.a, ranks(before.r)]
+    pair, past = step.pairs(log.actions.size), [before.s, before.a, ranks(before.r)]
     results = (step.r, np.where(step.ended, -1, step.s_next))
     return smallest([p for y in results for p in (any_difference(pair, before.s, y), *trends(pair, past, y))])
 
@@ -119,7 +114,7 @@ def _control(log: Log) -> float | None:
     if not usable.any() or np.ptp(steps.control[usable]) == 0:
         raise ProblemError("The negative control is the same in every row, or empty, so it can show nothing.")
     if steps.propensity is not None:  # thinning by the propensity leaves a log in which only the state set the action
-        pair, least = _pairs(steps, log.actions.size), np.ones(log.states.size * log.actions.size)
+        pair, least = steps.pairs(log.actions.size), np.ones(log.states.size * log.actions.size)
         np.minimum.at(least, pair, steps.propensity)
         usable &= generator(0).random(len(pair)) * steps.propensity < least[pair]
     s, a, y = steps.s[usable], steps.a[usable], steps.control[usable]

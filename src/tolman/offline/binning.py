@@ -1,4 +1,8 @@
-"""Groups the numbers in a state's columns into ranges, whose edges come from the training part alone."""
+"""Groups the numbers in a state's columns into ranges, whose edges come from the training part alone.
+
+Bins pool steps so that there is enough to learn from, but they hide what the log knows. Within one, practice may treat
+the healthier cases, and a new policy may crowd into one end. So evidence is measured in *cells*, which are finer.
+"""
 
 import itertools
 import math
@@ -12,10 +16,14 @@ from tolman.core.advice import range_label
 from tolman.core.arrays import Floats, Ints, floats
 from tolman.core.errors import SettingError, whole
 from tolman.core.labels import Listed
-from tolman.core.tables.labelling import combined, label_column
+from tolman.core.sorting import stable_order
+from tolman.core.tables.labelling import combined, compact, label_column
 from tolman.core.tables.table import Table
+from tolman.offline.log import Division
 
 MOST_BINS = 10_000
+
+_MOST_HALVINGS, _FEWEST_IN_A_CELL = 8, 20
 
 
 def binned_columns(table: Table, state: list[str], bins: Any) -> dict[str, Any]:
@@ -31,9 +39,8 @@ def binned_columns(table: Table, state: list[str], bins: Any) -> dict[str, Any]:
 
 def binned(states: Listed, wanted: dict[str, Any], training: Ints) -> tuple[Listed, Ints]:
     """The coarser states, and the one that each state falls in. `training` has the state of each training step."""
-    labels: Any = states.items
     parts: list[tuple[pl.Series, list[Ints]]] = []
-    for name, cells in zip(states.names, zip(*labels, strict=True) if len(states.names) > 1 else [labels], strict=True):
+    for name, cells in _columns(states).items():
         if name in wanted and (edges := _edges(np.array(cells)[training], wanted[name])) is not None:
             ranges = pl.Series([range_label(*ends) for ends in itertools.pairwise([-np.inf, *edges, np.inf])])
             parts.append((ranges, [np.searchsorted(edges, cells, "right")]))
@@ -43,9 +50,31 @@ def binned(states: Listed, wanted: dict[str, Any], training: Ints) -> tuple[List
     return coarse, numbers
 
 
+def cells_of(logged: Division, bins: Listed, columns: list[str], steps: Ints) -> tuple[Division, Ints]:
+    """Halve the bins by each column in turn, while both halves keep √N / 2 of the N `steps` in the logged states.
+
+    Also returns the cell of each logged state.
+    """
+    orders = [np.argsort(_columns(logged.states)[name], kind="stable") for name in columns]
+    cell, least = logged.bin, max(math.sqrt(steps.sum()) / 2, _FEWEST_IN_A_CELL)
+    for order in orders * _MOST_HALVINGS:
+        order, sizes = order[stable_order(cell[order])], np.bincount(cell, steps)
+        upper = np.empty(len(cell), np.bool_)
+        upper[order] = steps[order].cumsum() - steps[order] / 2 > (sizes.cumsum() - sizes / 2)[cell[order]]
+        above = np.bincount(cell, steps * upper)
+        cell = compact(2 * cell + (upper & (np.minimum(above, sizes - above) >= least)[cell]))[1]
+    parent = logged.bin[np.unique(cell, return_index=True)[1]]
+    return Division(Listed([bins[b] for b in parent.tolist()], bins.names), parent), cell
+
+
+def _columns(states: Listed) -> dict[str, Any]:
+    labels: Any = states.items
+    return dict(zip(states.names, zip(*labels, strict=True) if len(states.names) > 1 else [labels], strict=True))
+
+
 def _edges(values: Floats, how: Any) -> Floats | None:
     """Edges that give each bin an equal share, rounded as far as keeps them apart. None if the values are so few."""
-    if np.ndim(how):
+    if np.iterable(how) and not isinstance(how, str):
         edges = floats("The edges of bins", how)
         if edges.ndim != 1 or not (np.diff(edges) > 0).all() or np.isnan(edges).any():
             raise SettingError(f"The edges of bins must rise, and {how!r} do not.")

@@ -8,7 +8,7 @@ from typing import Any
 from tolman.core.errors import ProblemError, SettingError
 from tolman.core.tables import roles
 from tolman.core.tables.formulas import Formula
-from tolman.core.tables.layout import key
+from tolman.core.tables.layout import key, listed
 from tolman.core.tables.sources import read_table
 from tolman.core.tables.table import Names, Table
 from tolman.offline.clocks import scatters, unnamed_time
@@ -107,7 +107,8 @@ def is_log(source: Any, options: Mapping[str, Any]) -> bool:
 
 
 def _named(table: Table, names: Names | None) -> list[str]:
-    return table.named(names) if names else []
+    """An empty name, or an empty list, says that there are none."""
+    return table.named(names) if any(listed(names)) else []
 
 
 def _time(table: Table, taken: list[str]) -> list[str]:

@@ -1,11 +1,14 @@
-"""Tells the episodes that ended from those that were cut off, where no column does."""
+"""Tells the episodes that ended from those that were cut off: as the user says, or else as the data show."""
 
 import numpy as np
 
 from tolman.core.arrays import Bools, Ints
 from tolman.core.errors import ProblemError
 from tolman.core.tables.labelling import compact
+from tolman.core.tables.layout import key
 from tolman.core.tables.roles import option
+from tolman.core.tables.table import Table
+from tolman.offline.columns import Columns
 from tolman.offline.episodes import Order
 from tolman.offline.log import Findings, Steps
 
@@ -16,7 +19,40 @@ _SEVERAL = 5
 _FEW = 0.05
 
 
-def endings(steps: Steps, order: Order, last: Bools, findings: Findings) -> Bools:
+def with_endings(
+    table: Table, columns: Columns, steps: Steps, order: Order, ends: str | None, findings: Findings
+) -> tuple[Steps, Bools]:
+    """The steps, marked where they end an episode, and the rows that only show the state in which one closed."""
+    closing = order.last & order.follows & (steps.a < 0)
+    before_closing = np.append(closing[1:], False)
+    last = (order.last & ~closing) | before_closing
+    if ends is not None and (columns.done is None or ends != "cut-off"):
+        ended = last & (ends != "cut-off")
+    elif columns.done is not None:
+        ended = steps.ended | np.append((steps.ended & closing)[1:], False)
+    elif columns.truncated is not None:
+        ended = last
+    else:
+        nowhere = last & (steps.s_next < 0)  # an empty next state tells of an ending only if other episodes have one
+        telling = columns.next_state and _FEW < nowhere.sum() / last.sum() < 1 - _FEW
+        ended = nowhere if telling else _inferred(steps, order, last, findings)
+    if columns.truncated is not None and key(columns.done or "done") == "done":
+        truncated = table.flags(columns.truncated)[order.rows]
+        ended = ended & ~(truncated | np.append((truncated & closing)[1:], False))
+    r = steps.r
+    if len(final := np.flatnonzero(before_closing & ended)):  # an outcome on the closing row belongs to the last step
+        r = r.copy()
+        r[final] = np.where(np.isnan(r[final]), r[final + 1], r[final] + np.nan_to_num(r[final + 1]))
+    findings.episodes, findings.ended = int(order.begins.sum()), int((ended & ~closing).sum())
+    return marked(steps._replace(r=r), ended), closing
+
+
+def marked(steps: Steps, ended: Bools) -> Steps:
+    """A step that ends an episode needs no next state, and is given its own."""
+    return steps._replace(s_next=np.where(ended & (steps.s_next < 0), steps.s, steps.s_next), ended=ended)
+
+
+def _inferred(steps: Steps, order: Order, last: Bools, findings: Findings) -> Bools:
     """Which of the `last` steps, one for each episode, ended it. In a panel their next states are not known."""
     if order.begins.all() and (steps.s_next < 0).all():
         return last
@@ -69,17 +105,17 @@ def _at_limit(order: Order, last_steps: Bools) -> Bools:
     return at_limit
 
 
-def _always_last(key: Ints, goes_on: Bools, last: Bools, at_limit: Bools) -> Bools:
-    """The last rows whose key never goes on, where that is no accident of cutting episodes off."""
-    ordinary = goes_on[key]
+def _always_last(kind: Ints, goes_on: Bools, last: Bools, at_limit: Bools) -> Bools:
+    """The last rows of a kind that never goes on, where that is no accident of cutting episodes off."""
+    ordinary = goes_on[kind]
     novel, stops = last & ~ordinary, last & ordinary
     if not stops.any() and novel.sum() >= _SEVERAL:
         return novel
     early = novel & ~at_limit
     hazard = (stops & ~at_limit).sum() / (ordinary.sum() or 1) + _FEW * (early.sum() < _SEVERAL)
-    arrivals = np.bincount(key[early], minlength=len(goes_on))
+    arrivals = np.bincount(kind[early], minlength=len(goes_on))
     terminal: Bools = min(hazard, 1.0) ** arrivals < _NO_ACCIDENT
-    return novel & terminal[key]
+    return novel & terminal[kind]
 
 
 def _pays_an_outcome(steps: Steps, last: Bools, comparable: Bools) -> bool:

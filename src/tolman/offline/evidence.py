@@ -29,7 +29,6 @@ class Evidence(NamedTuple):
     outcome_spread: float  # the standard deviation of r + γ V(s′) at those decisions
     return_variance: float  # of an episode under practice, plus that of one under the policy
     values: Floats
-    visits: Floats
     delayed_loss: float  # already taken off the gain
 
     def pilot_episodes(self, gain: float) -> int:
@@ -85,7 +84,6 @@ def measure(model: Model, policy: Choices, starts: Ints, forgetful: bool) -> Evi
         math.sqrt(differing @ new.ahead.q_variance / exposure) if exposure else 0.0,
         _return_variance(model, new, start) + _return_variance(model, old, start) if gain > 0 else math.nan,
         np.where(model.known, new.values, np.nan),
-        new.visits,
         delayed.estimate,
     )
 

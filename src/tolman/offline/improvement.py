@@ -21,37 +21,55 @@ from tolman.offline.results import Assessment, Improvement
 
 MOST_THIN = 0.1
 """A rule is refused if more than this share of the decisions that it changes go where the log is thin."""
+MOST_THIN_IN_BINS = 0.5
+"""With bins, a pilot is ruled out if more than this share go to cells in which the log is thin."""
 
 
 def improve(log: Log, discount: float, allowed: Callable[[Ints, Ints], Bools], settings: dict[str, Any]) -> Improvement:
     """`allowed(s, a)` says which of those pairs may be proposed."""
     with ThreadPoolExecutor(1) as aside:
-        later = aside.submit(lambda: (Model(log, _part(log, log.held_out), discount), audit(log)))
+        later = aside.submit(lambda: (_held_out(log, discount), audit(log)))
         training = Model(log, _part(log, ~log.held_out), discount, tol=1e-4)
         k = propose(training, allowed(training.state, training.action))
         held_out, checked = later.result()
     candidate = Choices(training.state[k], training.action[k], np.ones(len(k)))
-    evidence = measure(held_out, candidate, log.held_out_starts, checked.forgetful)
+    evidence = _measured(log, held_out, candidate, checked)
     values = -evidence.values if log.minimize else evidence.values
-    fields = _verdict(log, evidence, checked, bool(len(candidate.s)))
+    fields = _verdict(log, evidence, checked, candidate, discount)
     fields |= {"candidate_gain": fields["gain"], "candidate_gain_lower": fields["gain_lower"]}
     fields["candidate"] = _advice(log, candidate, values)
     if fields["verdict"] == "keep":
         fields |= {"gain": 0.0, "gain_lower": 0.0, "value": fields["practice_value"]}
         candidate = _only(candidate, slice(0))
-    policy, changes = _advice(log, candidate, values), _changes(log, candidate, _seen(training) + _seen(held_out))
+    policy, changes = _advice(log, candidate, values), _changes(log, candidate)
     return Improvement(**fields, settings=settings, discount=discount, changes=changes, policy=policy)
 
 
 def assess(log: Log, discount: float, rule: Choices, settings: dict[str, Any]) -> Assessment:
     """Measure a rule as a proposal would be, if the log has seen enough of what it does."""
-    whole, checked = Model(log, log.steps, discount), audit(log)
-    _require_support(log, whole, rule)
-    evidence = measure(Model(log, _part(log, log.held_out), discount), rule, log.held_out_starts, checked.forgetful)
-    seen = _seen(whole)
-    differing = _only(rule, seen[rule.s, rule.a] < seen[rule.s].sum(axis=1))
-    fields = _verdict(log, evidence, checked, bool(len(differing.s)))
-    return Assessment(**fields, settings=settings, discount=discount, changes=_changes(log, differing, seen))
+    checked = audit(log)
+    _require_support(log, rule, discount)
+    evidence = _measured(log, _held_out(log, discount), rule, checked)
+    differing = _only(rule, log.seen[rule.s, rule.a] < log.seen[rule.s].sum(axis=1))
+    fields = _verdict(log, evidence, checked, differing, discount)
+    return Assessment(**fields, settings=settings, discount=discount, changes=_changes(log, differing))
+
+
+def _held_out(log: Log, discount: float) -> Model:
+    """The model in which evidence is measured. Its states are cells, where there are bins."""
+    log = log.binning.in_cells if log.binning else log
+    return Model(log, _part(log, log.held_out), discount)
+
+
+def _measured(log: Log, held_out: Model, policy: Choices, checked: Audit) -> Evidence:
+    """A policy acts in each cell as in its bin, whose value is the mean of theirs."""
+    if log.binning is None:
+        return measure(held_out, policy, log.held_out_starts, checked.forgetful)
+    _, cells, in_cells = log.binning
+    evidence = measure(held_out, cells.choices(policy), in_cells.held_out_starts, checked.forgetful)
+    weight = held_out.state_seen * held_out.known
+    total, steps = (np.bincount(cells.bin, x) for x in (weight * np.nan_to_num(evidence.values), weight))
+    return evidence._replace(values=total / np.where(steps > 0, steps, np.nan))
 
 
 def _part(log: Log, wanted: Bools) -> Steps:
@@ -64,44 +82,55 @@ def _only(policy: Choices, wanted: Bools | slice) -> Choices:
     return Choices(policy.s[wanted], policy.a[wanted], policy.p[wanted])
 
 
-def _require_support(log: Log, model: Model, rule: Choices) -> None:
+def _thin(log: Log, rule: Choices, discount: float) -> tuple[Floats, Floats]:
+    """For each choice: its share of the decisions that a rule changes, if the log is thin there; and its steps."""
+    model = Model(log, log.steps, discount)
     k = find_pairs(model, rule)
     seen, usual, lost = (np.where(k >= 0, x[k], 0) for x in (model.support, model.usual, model.into_unknown()))
     share = np.bincount(k[k >= 0], rule.p[k >= 0], len(model.pairs))
     start = np.bincount(log.starts, minlength=model.n_states) / len(log.starts)
-    visits = model.following(share * model.support / (model.support + 1)).visits(start, model.discount)
+    visits = model.following(share * model.support / (model.support + 1)).visits(start, discount)
     changed = visits[rule.s] * model.known[rule.s] * rule.p * (1 - usual)
-    thin = changed * ((seen < FEWEST_STEPS - 1e-9) | (lost > 0.5))
-    if thin.sum() > MOST_THIN * changed.sum():
+    return changed * ((seen < FEWEST_STEPS - 1e-9) | (lost > 0.5)) / (changed.sum() or 1), seen
+
+
+def _leaves_the_log(log: Log, policy: Choices, discount: float) -> bool:
+    """Whether a policy leads to the parts of its bins where its actions were hardly seen."""
+    if log.binning is None:
+        return False
+    return bool(_thin(log.binning.in_cells, log.binning.cells.choices(policy), discount)[0].sum() > MOST_THIN_IN_BINS)
+
+
+def _require_support(log: Log, rule: Choices, discount: float) -> None:
+    thin, seen = _thin(log, rule, discount)
+    if thin.sum() > MOST_THIN:
         worst = int(thin.argmax())
         raise ProblemError(
-            f"The support in {log.name} is too thin to score this rule: {thin.sum() / changed.sum():.0%} of the "
+            f"The support in {log.name} is too thin to score this rule: {thin.sum():.0%} of the "
             f"decisions that it changes were seen, with what followed, under {FEWEST_STEPS} times. For one, action "
             f"{log.actions[rule.a[worst]]!r} has {seen[worst]:.0f} such steps in state {log.states[rule.s[worst]]!r}. "
             f"Leave such states out of the rule, or try the action there first."
         )
 
 
-def _verdict(log: Log, evidence: Evidence, checked: Audit, changes: bool) -> dict[str, Any]:
+def _verdict(log: Log, evidence: Evidence, checked: Audit, changes: Choices, discount: float) -> dict[str, Any]:
     """The verdict, and what stands behind it."""
-    gain, lower = (evidence.gain, evidence.lower) if changes else (0.0, 0.0)
+    (gain, lower), pilot = (evidence.gain, evidence.lower) if len(changes.s) else (0.0, 0.0), False
     if checked.confounded:
         reason = "The action predicts the negative control, so past decisions used information that the log lacks."
-    elif not changes:
+    elif not len(changes.s):
         reason = "There is no change from practice that the log supports."
     elif not lower > 0 and evidence.delayed_loss:
         reason = "The changes are followed by losses that the state does not show. Add more of the past to the state."
     elif not lower > 0:
         reason = "The held-out episodes do not show that the changes gain anything."
+    elif _leaves_the_log(log, changes, discount):
+        reason = "The changes lead to parts of their bins where the log has hardly tried them. Use more bins."
     else:
-        reason = "The changes gain on held-out episodes. Only a randomised pilot can rule out hidden bias."
-    pilot, sign = lower > 0 and not checked.confounded, -1 if log.minimize else 1
-    fields: dict[str, Any] = {
-        "verdict": "pilot" if pilot else "keep",
-        "gain": gain,
-        "gain_lower": lower,
-        "reason": reason,
-    }
+        pilot, reason = True, "The changes gain on held-out episodes. Only a randomised pilot can rule out hidden bias."
+    sign = -1 if log.minimize else 1
+    fields: dict[str, Any] = {"verdict": "pilot" if pilot else "keep", "reason": reason}
+    fields |= {"gain": gain, "gain_lower": lower}
     fields |= {"value": sign * (evidence.practice_value + gain), "practice_value": sign * evidence.practice_value}
     fields |= {"minimize": log.minimize, "audit": checked, "log": log}
     if not pilot:
@@ -115,20 +144,16 @@ def _verdict(log: Log, evidence: Evidence, checked: Audit, changes: bool) -> dic
     }
 
 
-def _seen(model: Model) -> Floats:
-    """The steps of each state and action."""
-    return model.as_logged.visits.reshape(model.n_states, -1)
-
-
-def _changes(log: Log, policy: Choices, seen: Floats) -> pl.DataFrame:
+def _changes(log: Log, policy: Choices) -> pl.DataFrame:
     """A row for each change, with those that alter most decisions first."""
+    seen = log.seen
     order = np.argsort(seen[policy.s, policy.a] - seen[policy.s].sum(axis=1), kind="stable")
     s, a = policy.s[order], policy.a[order]
     usual, total = seen[s].argmax(axis=1), seen[s].sum(axis=1)
     facts: dict[str, Any] = {
         "action": [log.actions.items[b] for b in a.tolist()],
-        "action_steps": seen[s, a].astype(np.int64),
-        "state_steps": total.astype(np.int64),
+        "action_steps": seen[s, a],
+        "state_steps": total,
         "usual_action": [log.actions.items[b] for b in usual.tolist()],
         "usual_share": seen[s, usual] / total,
     }

@@ -1,5 +1,6 @@
 """A log, once it has been read: its steps in order, with their labels numbered."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from tolman.core.arrays import Array, Bools, Floats, Ints
 from tolman.core.labels import Listed
+from tolman.core.rules import Choices
 
 
 class Steps(NamedTuple):
@@ -25,6 +27,9 @@ class Steps(NamedTuple):
 
     def where(self, wanted: Array | slice) -> "Steps":
         return Steps._make(None if column is None else column[wanted] for column in self)
+
+    def pairs(self, n_actions: int) -> Ints:
+        return self.s * np.int64(n_actions) + self.a
 
 
 @dataclass
@@ -45,8 +50,8 @@ class Findings:
             self.dropped[cause] = self.dropped.get(cause, 0) + count
 
 
-class Unbinned(NamedTuple):
-    """The states as they were logged, and the bin that each fell in."""
+class Division(NamedTuple):
+    """States that are finer than a log's bins, and the bin that each lies in."""
 
     states: Listed
     bin: Ints
@@ -56,6 +61,19 @@ class Unbinned(NamedTuple):
         members = sparse.csr_array((np.ones(len(self.bin), np.bool_), (self.bin, np.arange(len(self.bin)))))
         k, s = members[bins].nonzero()
         return k, s
+
+    def choices(self, in_bins: Choices) -> Choices:
+        """The policy that acts in each state as one does in its bin."""
+        k, s = self.within(in_bins.s)
+        return Choices(s, in_bins.a[k], in_bins.p[k])
+
+
+class Binning(NamedTuple):
+    """What lies behind the bins."""
+
+    logged: Division  # the states as they were logged
+    cells: Division  # as fine as the log can fill
+    in_cells: "Log"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,4 +87,10 @@ class Log:
     starts: Ints  # the state in which each episode began
     held_out_starts: Ints
     findings: Findings
-    unbinned: Unbinned | None
+    binning: Binning | None = None
+
+    @functools.cached_property
+    def seen(self) -> Ints:
+        """The steps of each state and action."""
+        counts = np.bincount(self.steps.pairs(self.actions.size), minlength=self.states.size * self.actions.size)
+        return counts.reshape(self.states.size, -1)

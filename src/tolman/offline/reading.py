@@ -1,28 +1,26 @@
 """Reads a table as a log: transitions, or a panel in which the next state is the episode's next row."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tolman.core.arrays import Array, Bools, Floats, Ints, generator, require_memory
+from tolman.core.arrays import Array, Bools, Floats, Ints, require_memory
 from tolman.core.errors import ProblemError, pick
 from tolman.core.labels import Listed
 from tolman.core.tables.labelling import combined, compact, label_column, look_alikes
 from tolman.core.tables.layout import key
 from tolman.core.tables.table import Table
-from tolman.offline.binning import binned, binned_columns
+from tolman.offline.binning import binned, binned_columns, cells_of
 from tolman.offline.columns import Columns, Reading, open_log
-from tolman.offline.endings import ENDS, endings, idle_arrivals
+from tolman.offline.endings import ENDS, idle_arrivals, marked, with_endings
 from tolman.offline.episodes import Order, Rows, arrange
-from tolman.offline.log import Findings, Log, Steps, Unbinned
+from tolman.offline.holdout import divided, starting_states
+from tolman.offline.log import Binning, Division, Findings, Log, Steps
 
-FEWEST_EPISODES = 20
-"""With fewer, stretches of them are held out."""
-
-_STRETCHES = 100
 _MOST_MISSING = 0.25
 
 
@@ -38,27 +36,36 @@ def read_log(source: Any, asked: Reading, holdout: float, seed: int) -> Log:
     rows = Rows(s, a, s_next[0] if s_next else None, done, _episodes(table, columns, asked), _times(table, columns))
     contents = [*columns.state, *columns.action, *columns.next_state, *columns.payoff.columns]
     order = arrange(table, rows, contents, asked.ends, findings)
-    steps = _steps(table, columns, rows, order, findings)
-    steps, held_out, whole_episodes = _split(steps, order, holdout, seed)
-    unbinned = None
-    if bins:
-        training = ~held_out if not held_out.all() else held_out
-        ranges, coarse = binned(states, bins, steps.s[training & (steps.s >= 0)])
-        states, unbinned = ranges, Unbinned(states, coarse)
-        steps = steps._replace(s=np.append(coarse, -1)[steps.s], s_next=np.append(coarse, -1)[steps.s_next])
-    steps, closing = _with_endings(table, columns, steps, order, asked.ends, findings)
-    starts = order.begins & (steps.s >= 0)
-    start_states = steps.s[starts] if order.in_sequence else _sources(steps, findings)
-    held_out_starts = steps.s[starts & held_out] if whole_episodes and order.in_sequence else start_states
-    steps, usable = _usable(table, steps, order, closing, findings)
-    for labels in (states, actions):
-        twins = [f"{labels[i]!r} and {labels[j]!r}" for i, j in look_alikes(labels, 3)]
-        findings.warnings += [f"These count as different labels: {'; '.join(twins)}."] * bool(twins)
+    steps, split = divided(_steps(table, columns, rows, order, findings), order, holdout, seed)
     name = Path(table.name).name if isinstance(source, str | Path) else "log"
-    held_out = held_out[usable]
-    return Log(
-        name, states, actions, columns.minimize, steps, held_out, start_states, held_out_starts, findings, unbinned
-    )
+
+    def log_of(states: Listed, steps: Steps, closing: Bools, findings: Findings) -> Log:
+        starts = starting_states(steps, order, split, findings)
+        steps, usable = _usable(table, steps, order, closing, findings)
+        return Log(name, states, actions, columns.minimize, steps, split.held_out[usable], *starts, findings)
+
+    if not bins:
+        return _with_twins(log_of(states, *with_endings(table, columns, steps, order, asked.ends, findings), findings))
+    known = steps.s >= 0
+    ranges, bin_of = binned(states, bins, steps.s[known if split.held_out.all() else known & ~split.held_out])
+    logged = Division(states, bin_of)
+    cells, cell_of = cells_of(logged, ranges, list(bins), np.bincount(steps.s[known], minlength=states.size))
+    coarse, closing = with_endings(table, columns, _renumbered(steps, bin_of), order, asked.ends, findings)
+    log = log_of(ranges, coarse, closing, findings)
+    fine = marked(_renumbered(steps, cell_of)._replace(r=coarse.r), coarse.ended)
+    in_cells = log_of(cells.states, fine, closing, Findings(len(table), ""))
+    return _with_twins(replace(log, binning=Binning(logged, cells, in_cells)))
+
+
+def _renumbered(steps: Steps, number: Ints) -> Steps:
+    return steps._replace(s=np.append(number, -1)[steps.s], s_next=np.append(number, -1)[steps.s_next])
+
+
+def _with_twins(log: Log) -> Log:
+    for labels in (log.states, log.actions):
+        if twins := [f"{labels[i]!r} and {labels[j]!r}" for i, j in look_alikes(labels, 3)]:
+            log.findings.warnings.append(f"These count as different labels: {'; '.join(twins)}.")
+    return log
 
 
 def _labels(table: Table, groups: list[list[str]], numeric: dict[str, Any]) -> tuple[Listed, list[Ints]]:
@@ -117,9 +124,8 @@ def _steps(table: Table, columns: Columns, rows: Rows, order: Order, findings: F
         table.require(~((chances <= 0) | (chances > 1)), columns.propensity, "is not above 0 and at most 1")
         propensity = aligned(columns.propensity, chances)
     done = np.zeros(len(s), np.bool_) if rows.done is None else rows.done[order.rows]
-    return Steps(
-        order.unit, s, a, -paid if columns.minimize else paid, s_next, done, order.follows, propensity, control
-    )
+    r = -paid if columns.minimize else paid
+    return Steps(order.unit, s, a, r, s_next, done, order.follows, propensity, control)
 
 
 def _lagged(table: Table, columns: Columns, rows: Rows, order: Order, findings: Findings) -> set[str]:
@@ -137,61 +143,6 @@ def _lagged(table: Table, columns: Columns, rows: Rows, order: Order, findings: 
     if lagged:
         findings.reading.append(f"A step's {', '.join(sorted(lagged))} was read from the following row.")
     return lagged
-
-
-def _split(steps: Steps, order: Order, holdout: float, seed: int) -> tuple[Steps, Bools, bool]:
-    """Which steps are held out, and whether those are whole episodes."""
-    present = np.bincount(steps.unit, steps.s >= 0) > 0
-    if not (whole_episodes := int(present.sum()) >= FEWEST_EPISODES):
-        cuts = order.begins | (np.arange(len(steps.s)) % max(len(steps.s) // _STRETCHES, 1) == 0)
-        steps = steps._replace(unit=np.cumsum(cuts, dtype=np.int32) - 1)
-        present = np.bincount(steps.unit, steps.s >= 0) > 0
-    held_out = present.copy()
-    held_out[present] = generator(seed).permutation(present.sum()) < round(holdout * present.sum())
-    return steps, held_out[steps.unit], whole_episodes
-
-
-def _with_endings(
-    table: Table, columns: Columns, steps: Steps, order: Order, ends: str | None, findings: Findings
-) -> tuple[Steps, Bools]:
-    """The steps, marked where they end an episode, and the rows that only show the state in which one closed."""
-    closing = order.last & order.follows & (steps.a < 0)
-    before_closing = np.append(closing[1:], False)
-    last = (order.last & ~closing) | before_closing
-    if ends is not None and (columns.done is None or ends != "cut-off"):
-        ended = last & (ends != "cut-off")
-    elif columns.done is not None:
-        ended = steps.ended | np.append((steps.ended & closing)[1:], False)
-    elif columns.truncated is not None:
-        ended = last
-    else:
-        nowhere = last & (steps.s_next < 0)  # an empty next state tells of an ending only if other episodes have one
-        telling = columns.next_state and 0.05 < nowhere.sum() / last.sum() < 0.95
-        ended = nowhere if telling else endings(steps, order, last, findings)
-    if columns.truncated is not None and key(columns.done or "done") == "done":
-        truncated = table.flags(columns.truncated)[order.rows]
-        ended = ended & ~(truncated | np.append((truncated & closing)[1:], False))
-    r = steps.r
-    if len(final := np.flatnonzero(before_closing & ended)):  # an outcome on the closing row belongs to the last step
-        r = r.copy()
-        r[final] = np.where(np.isnan(r[final]), r[final + 1], r[final] + np.nan_to_num(r[final + 1]))
-    findings.episodes, findings.ended = int(order.begins.sum()), int((ended & ~closing).sum())
-    s_next = np.where(ended & (steps.s_next < 0), steps.s, steps.s_next)
-    return steps._replace(r=r, s_next=s_next, ended=ended), closing
-
-
-def _sources(steps: Steps, findings: Findings) -> Ints:
-    """Where episodes began, among separate transitions: whole episodes leave those states more than they reach them."""
-    valid = (steps.s >= 0) & (steps.s_next >= 0)
-    size = max(steps.s.max(), steps.s_next.max()) + 1
-    surplus = np.bincount(steps.s[valid], minlength=size) - np.bincount(
-        steps.s_next[valid & ~steps.ended], minlength=size
-    )
-    if (surplus >= 0).all() and surplus.any():
-        findings.episodes = int(surplus.sum())
-        return np.repeat(np.arange(size), surplus)
-    findings.reading.append("Where episodes began cannot be told, so the gain is averaged over all the logged states.")
-    return steps.s[valid]
 
 
 def _usable(

@@ -16,7 +16,7 @@ from tolman.core.tables import is_table, roles
 from tolman.core.tables.layout import key
 from tolman.core.tables.roles import option
 from tolman.core.tables.sources import read_table
-from tolman.offline.log import Log, Unbinned
+from tolman.offline.log import Division, Log
 
 _ASKED_IN_A_BIN = 200
 
@@ -24,12 +24,12 @@ _ASKED_IN_A_BIN = 200
 def rule_choices(rule: Any, log: Log) -> Choices:
     """What a rule does in the states that the log leaves. Its own states may have only some of the log's columns."""
     left: Ints = np.flatnonzero(np.bincount(log.steps.s))
-    if log.unbinned is not None and (callable(rule) or isinstance(rule, Mapping)):
-        return _in_bins(rule, log, log.unbinned, left)
+    if log.binning is not None and (callable(rule) or isinstance(rule, Mapping)):
+        return _in_bins(rule, log, log.binning.logged, left)
     return _in_states(rule, log, left)
 
 
-def _in_bins(rule: Any, log: Log, unbinned: Unbinned, left: Ints) -> Choices:
+def _in_bins(rule: Any, log: Log, unbinned: Division, left: Ints) -> Choices:
     """The rule is asked about the numbers in each bin, and must treat them alike."""
     k, s = unbinned.within(left)
     asked = (np.arange(len(k)) - np.searchsorted(k, k)) % -(-np.bincount(k) // _ASKED_IN_A_BIN)[k] == 0
@@ -77,7 +77,7 @@ def permission(forbid: Any, log: Log) -> Callable[[Ints, Ints], Bools]:
     """Whether pairs are allowed. `forbid` has actions, tables of states and actions, mappings or functions."""
     several = isinstance(forbid, Iterable) and not isinstance(forbid, str | Mapping) and not is_table(forbid)
     bans = [] if forbid is None else list(forbid) if several and forbid not in log.actions else [forbid]
-    unbinned = log.unbinned
+    unbinned = log.binning.logged if log.binning else None
     tests = [_ban(ban, log if unbinned is None else replace(log, states=unbinned.states)) for ban in bans]
 
     def allowed(s: Ints, a: Ints) -> Bools:
@@ -105,9 +105,8 @@ def _ban(ban: Any, log: Log) -> Callable[[Ints, Ints], Any]:
     if is_table(ban) and not (isinstance(ban, str) and ban in log.actions):
         table = read_table(ban, roles.expected(log.states.names, log.actions.names))
         action = table.named(log.actions.names) if all(map(table.find, log.actions.names)) else None
-        state = [found for name in log.states.names if (found := table.find(name))] or roles.required(
-            table, "state", None
-        )
+        own = [found for name in log.states.names if (found := table.find(name))]
+        state = own or roles.required(table, "state", None)
         (states, (s,)), (actions, (a,)) = table.labels(state), table.labels(roles.required(table, "action", action))
         return _listed_ban([(states[i], actions[j]) for i, j in zip(s, a, strict=True)], states.names, log)
     banned = log.actions.index(ban, "action to forbid called")
@@ -137,10 +136,7 @@ def _typed(labels: list[Any], names: tuple[str, ...], log: Log) -> Ranges:
 def _matching(own: Any, states: Listed, wanted: Ints) -> Ints:
     """The number among `own` labels of each wanted state, or -1."""
     labels: list[Any] = [states.items[s] for s in wanted.tolist()]
-    names, columns = (
-        [key(name.removeprefix("state_")) for name in getattr(own, "names", ())],
-        [key(name.removeprefix("state_")) for name in states.names],
-    )
+    names, columns = ([key(name.removeprefix("state_")) for name in getattr(of, "names", ())] for of in (own, states))
     if len(columns) > 1 and names and set(names) <= set(columns):
         places = [columns.index(name) for name in names]
         labels = [tuple(label[k] for k in places) if len(places) > 1 else label[places[0]] for label in labels]

@@ -1,12 +1,13 @@
 """Finds the table in the first rows of a file: its separator, its header and its columns' names."""
 
 import csv
+import fnmatch
 import io
 import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 Rows: TypeAlias = Sequence[Sequence[str]]
@@ -28,6 +29,18 @@ def key(name: str) -> str:
     """What spellings of a name share: `Next State`, `next_state` and `NextState (id)` are all `nextstate`."""
     bare = re.sub(r"(?<=.)\(.*\)\s*$", "", unicodedata.normalize("NFKC", name)).casefold()
     return re.sub(r"[\W_]", "", re.sub(r"(?<=\w)['’′]\s*$", "prime", bare))
+
+
+def listed(names: object) -> list[str]:
+    """The names in an option, which is None, one name, names with commas between them, or any sequence."""
+    if isinstance(names, str):
+        return names.split(",")
+    return [] if names is None else list(map(str, names if isinstance(names, Iterable) else [names]))
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """That name, or else those that match it as a pattern with * and ?."""
+    return [pattern] if pattern in names else fnmatch.filter(names, pattern)
 
 
 def split(text: str, separator: str) -> list[list[str]]:

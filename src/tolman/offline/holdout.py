@@ -1,0 +1,50 @@
+"""Sets part of a log aside, and finds the states from which the gain is measured."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tolman.core.arrays import Bools, Ints, generator
+from tolman.offline.episodes import Order
+from tolman.offline.log import Findings, Steps
+
+FEWEST_EPISODES = 20
+"""With fewer, stretches of them are held out."""
+
+_STRETCHES = 100
+
+
+class Split(NamedTuple):
+    held_out: Bools  # for each step
+    whole_episodes: bool
+
+
+def divided(steps: Steps, order: Order, holdout: float, seed: int) -> tuple[Steps, Split]:
+    """The steps, in the units that are held out whole, and which of them are."""
+    present = np.bincount(steps.unit, steps.s >= 0) > 0
+    if not (whole_episodes := int(present.sum()) >= FEWEST_EPISODES):
+        cuts = order.begins | (np.arange(len(steps.s)) % max(len(steps.s) // _STRETCHES, 1) == 0)
+        steps = steps._replace(unit=np.cumsum(cuts, dtype=np.int32) - 1)
+        present = np.bincount(steps.unit, steps.s >= 0) > 0
+    held_out = present.copy()
+    held_out[present] = generator(seed).permutation(present.sum()) < round(holdout * present.sum())
+    return steps, Split(held_out[steps.unit], whole_episodes)
+
+
+def starting_states(steps: Steps, order: Order, split: Split, findings: Findings) -> tuple[Ints, Ints]:
+    """Of all episodes, and of the held-out ones."""
+    if not order.in_sequence:
+        return (sources := _sources(steps, findings)), sources
+    first = order.begins & (steps.s >= 0)
+    return steps.s[first], steps.s[first & split.held_out if split.whole_episodes else first]
+
+
+def _sources(steps: Steps, findings: Findings) -> Ints:
+    """Where episodes began, among separate transitions: whole episodes leave those states more than they reach them."""
+    valid, size = (steps.s >= 0) & (steps.s_next >= 0), max(steps.s.max(), steps.s_next.max()) + 1
+    left, reached = (np.bincount(s, minlength=size) for s in (steps.s[valid], steps.s_next[valid & ~steps.ended]))
+    if (left >= reached).all() and (surplus := left - reached).any():
+        findings.episodes = int(surplus.sum())
+        return np.repeat(np.arange(size), surplus)
+    findings.reading.append("Where episodes began cannot be told, so the gain is averaged over all the logged states.")
+    return steps.s[valid]
