@@ -129,3 +129,11 @@ def test_a_faulty_game_is_explained():
         self_play(Nim(np.zeros(1, int)), hidden=4)
     with pytest.raises(tolman.TolmanError, match=r"tolman\.part"):
         self_play("chess")
+
+
+@pytest.mark.parametrize("wrong", ["x.......", None, 1.5, -1, [0]])
+def test_a_position_of_the_wrong_kind_is_refused(wrong):
+    strategy = self_play(GAME, games=1)
+    for call in strategy.move, strategy.value, GAME.board, GAME.position:
+        with pytest.raises(tolman.TolmanError, match=r"position|board"):
+            call(wrong)

@@ -77,3 +77,12 @@ def test_divergence_is_an_error():
 def test_bad_settings_are_refused(settings, cause):
     with pytest.raises(TolmanError, match=cause):
         train(**settings)
+
+
+def test_arguments_of_the_wrong_kind_are_refused():
+    weights = train(1, hidden=4, against="random", watch=None).player.weights
+    for wrong in ("x", 4, 1, weights), ("expert", "4", 1, weights), ("expert", 4, None, weights), ("expert", 4, 1, []):
+        with pytest.raises(TolmanError):
+            Player(*wrong)
+    with pytest.raises(TolmanError, match="watch must be a function"):
+        train(1, watch=True)

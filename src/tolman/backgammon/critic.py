@@ -11,8 +11,10 @@ from tolman.backgammon.encoding import N_INPUTS, Encoding, new_encoding
 from tolman.backgammon.selfplay.critics import NetCritic, net_critic
 from tolman.core.arrays import Array
 from tolman.core.compiled import inline, part, unsigned, vector_kernel
+from tolman.core.errors import pick, whole
 from tolman.core.schedules import Formula
 
+_MOST_HIDDEN = 10_000
 _ZERO = np.float32(0)
 
 
@@ -41,14 +43,14 @@ class IncrementalCritic(NamedTuple):
 
 
 def backgammon_net(encoding: str, hidden: int) -> Net:
-    return net([N_INPUTS[encoding], hidden, 1], "relu")
+    return net([pick("encoding", encoding, N_INPUTS), whole("hidden", hidden, 1, _MOST_HIDDEN), 1], "relu")
 
 
 def new_critic(encoding: str, hidden: int, weights: Array, alpha: Formula = 0.0, lam: float = 0.0) -> IncrementalCritic:
     inputs = new_encoding(encoding)
-    whole = net_critic(inputs, backgammon_net(encoding, hidden), weights, alpha, lam)
+    plain = net_critic(inputs, backgammon_net(encoding, hidden), weights, alpha, lam)
     unmoved, sums = aligned(np.zeros((2, hidden), np.float32))
-    return IncrementalCritic(whole, whole.trace, inputs, weights[:-1].reshape(-1, hidden), unmoved, sums)
+    return IncrementalCritic(plain, plain.trace, inputs, weights[:-1].reshape(-1, hidden), unmoved, sums)
 
 
 def aligned(array: Array) -> Array:

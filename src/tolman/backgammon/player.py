@@ -8,6 +8,8 @@ import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tolman.backgammon.board import Position
 from tolman.backgammon.choosing import Thinker, look_further, new_thinker, score_moves
 from tolman.backgammon.critic import aligned, backgammon_net, new_critic
@@ -16,7 +18,7 @@ from tolman.backgammon.position_ids import position_id, read_roll, read_unfinish
 from tolman.backgammon.rules import Roll
 from tolman.core import saved
 from tolman.core.arrays import Array
-from tolman.core.errors import FileError, SettingError, flag
+from tolman.core.errors import FileError, SettingError, flag, whole
 from tolman.core.files import PathLike
 from tolman.core.records import Record
 
@@ -40,8 +42,10 @@ class Player(Record):
     weights: Array
 
     def __post_init__(self) -> None:
+        whole("games", self.games)
         weights, size = self.weights, backgammon_net(self.encoding, self.hidden).first_weight[-1]
-        if weights.shape != (size,) or weights.dtype != "float32" or not math.isfinite(weights.sum()):
+        fit = isinstance(weights, np.ndarray) and weights.shape == (size,) and weights.dtype == np.float32
+        if not (fit and math.isfinite(weights.sum())):
             raise SettingError(f"The weights do not fit the net, which needs {size:,} finite float32 numbers.")
 
     @classmethod

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tolman.backgammon.critic import aligned, backgammon_net, new_critic
-from tolman.backgammon.encoding import N_INPUTS
 from tolman.backgammon.matches import Contestant, match, resolved
 from tolman.backgammon.player import Player, located
 from tolman.backgammon.rules import new_game
 from tolman.backgammon.selfplay.loop import learn_games
 from tolman.core import saved
 from tolman.core.arrays import generator
-from tolman.core.errors import FileError, SettingError, number, pick, whole
+from tolman.core.errors import FileError, SettingError, number, whole
 from tolman.core.files import PathLike, require_writable
 from tolman.core.progress import deferred_interrupt, progress
 from tolman.core.records import Record
@@ -32,7 +31,6 @@ DEFAULTS: dict[str, Any] = {
 
 _CHECKPOINT = 100_000
 _EARLY_CHECKPOINTS = (1_000, 3_000, 10_000, 30_000)
-_MOST_HIDDEN = 10_000
 _TEST_GAMES = 1_000
 _BETWEEN_PAUSES = 500
 
@@ -102,7 +100,7 @@ def train(
     seed: int | None = None,
     out: PathLike | None = None,
     resume: Training | PathLike | None = None,
-    watch: Callable[[Strength], object] = lambda _: None,
+    watch: Callable[[Strength], object] | None = None,
 ) -> Training:
     """Play so many games, or so many more after `resume`. Ctrl-C stops, and returns what has been learned.
 
@@ -114,6 +112,8 @@ def train(
         raise SettingError(
             f"against is saved with the run, so it is a file, pretrained, random or none, not {against!r}."
         )
+    if not (watch is None or callable(watch)):
+        raise SettingError(f"watch must be a function of each checkpoint's strength, not {watch!r:.80}.")
     asked = {"encoding": encoding, "hidden": hidden, "lam": lam, "alpha": alpha, "against": against, "seed": seed}
     given = {name: str(value) if name == "against" else value for name, value in asked.items() if value is not None}
     run = _begun(DEFAULTS | given) if resume is None else _resumed(resume, given)
@@ -129,18 +129,19 @@ def train(
             show(run.games)
             if yardstick and run.games == checkpoint:
                 run = _tested(run, yardstick)
-                watch(run.curve[-1])
+                if watch:
+                    watch(run.curve[-1])
             if out is not None and (run.games == checkpoint or stop.is_set()):
                 run.save(out)
     return run
 
 
 def _begun(settings: dict[str, Any]) -> Training:
-    pick("encoding", encoding := settings["encoding"], N_INPUTS)
-    hidden, seed = whole("hidden", settings["hidden"], 1, _MOST_HIDDEN), whole("seed", settings["seed"])
+    shape = backgammon_net(settings["encoding"], settings["hidden"])
+    hidden, seed = int(settings["hidden"]), whole("seed", settings["seed"])
     alpha = _alpha_for(settings["lam"], hidden) if settings["alpha"] is None else settings["alpha"]
     settings, rng = settings | {"hidden": hidden, "alpha": alpha, "seed": seed}, generator(seed)
-    player = Player(encoding, hidden, 0, backgammon_net(encoding, hidden).first_weights(rng))
+    player = Player(settings["encoding"], hidden, 0, shape.first_weights(rng))
     return Training(player, settings, 0, 0, 0.0, (), rng.bit_generator.state)
 
 

@@ -1,6 +1,7 @@
 """The door to self-play for a game of one's own."""
 
 import dataclasses
+import numbers
 from typing import Any
 
 from tolman.approximation.net import net
@@ -26,20 +27,30 @@ class Strategy(Record):
     critic: Critic
     games: int
     moves: int
+    _start: Any
     _rng: Rng
 
     def move(self, position: Any, turn: int = 1) -> Any:
         """Deal, and return the position after the best move."""
-        if self.game.is_over(position):
+        if self.game.is_over(position := self._checked(position)):
             raise ProblemError("The game is over in that position.")
-        k, _ = best_option(self.game, self.critic, position, self.game.deal(position, turn, self._rng))
+        k, _ = best_option(self.game, self.critic, position, self.game.deal(position, whole("turn", turn), self._rng))
         return self.game.option(k)
 
     def value(self, position: Any) -> float:
         """What the side to move can expect."""
-        if self.game.is_over(position):
+        if self.game.is_over(position := self._checked(position)):
             return self.game.payoff(position)
         return self.critic.value(position, position)
+
+    def _checked(self, position: Any) -> Any:
+        """A position is of the kind that the game's `start` gives."""
+        if isinstance(self._start, numbers.Integral):
+            size = getattr(self.game, "n_positions", None)
+            return whole("This game's position", position, *((0, size - 1) if size else (-(2**63),)))
+        if not isinstance(position, type(self._start)):
+            raise ProblemError(f"A position in this game is like {self._start!r:.80}, and not {position!r:.80}.")
+        return position
 
 
 def self_play(
@@ -57,19 +68,20 @@ def self_play(
     The game is a part with the methods of `Game`. For a table its positions are numbers below its `n_positions`. For a
     net it has `n_inputs` and `encode(position, x)`.
     """
+    hidden = None if hidden is None else whole("hidden", hidden, 1)
     needs = ["start", "deal", "option", "is_over", "payoff", *(["n_inputs", "encode"] if hidden else ["n_positions"])]
     if not is_part(game):
         raise ProblemError(f"A game must be an instance of a NamedTuple that is marked @tolman.part, not {game!r}.")
     if missing := [name for name in needs if not hasattr(game, name)]:
         raise ProblemError(f"To be learned in a {'net' if hidden else 'table'}, the game needs {', '.join(missing)}.")
     games, epsilon, rng = whole("games", games, 1), number("epsilon", epsilon, 0, 1), generator(whole("seed", seed))
-    critic = _table(game, alpha, lam) if hidden is None else _net(game, whole("hidden", hidden, 1), alpha, lam, rng)
+    critic = _table(game, alpha, lam) if hidden is None else _net(game, hidden, alpha, lam, rng)
     moves = 0
     with progress("Self-play", games) as show:
         for done in range(0, games, _BETWEEN_PAUSES):
             moves += learn_games(game, critic, epsilon, min(_BETWEEN_PAUSES, games - done), rng)
             show(done)
-    return Strategy(game, critic, games, moves, rng)
+    return Strategy(game, critic, games, moves, game.start(), rng)
 
 
 def _table(game: Any, alpha: Formula | None, lam: float) -> Critic:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tolman.core.arrays import Array, Ints, Rng
 from tolman.core.compiled import part
-from tolman.core.errors import ProblemError
+from tolman.core.errors import ProblemError, whole
 
 _ALL = 0o777
 _LINES = (0o700, 0o070, 0o007, 0o444, 0o222, 0o111, 0o421, 0o124)
@@ -49,7 +49,7 @@ class TicTacToe(NamedTuple):
 
     def position(self, board: str) -> int:
         """Plain Python: the position of nine cells, row by row, such as "x...o....". x begins."""
-        cells = "".join(board.lower().split())
+        cells = "".join(board.lower().split()) if isinstance(board, str) else ""
         lead = cells.count("x") - cells.count("o")
         if len(cells) != 9 or set(cells) - set("xo.") or lead not in (0, 1):
             raise ProblemError(f"{board!r} is not a board: nine of x, o and '.', with as many x as o or one more.")
@@ -60,6 +60,7 @@ class TicTacToe(NamedTuple):
         return mine | theirs << 9
 
     def board(self, position: int) -> str:
+        position = whole("position", position, 0, self.n_positions - 1)
         mine, theirs = "ox" if position.bit_count() % 2 else "xo"
         return "".join(mine if position >> k & 1 else theirs if position >> 9 + k & 1 else "." for k in range(9))
 
