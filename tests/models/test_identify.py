@@ -222,3 +222,11 @@ def test_an_angle_that_wraps_is_no_motion():
 def test_mistakes_are_named(arguments, options, message):
     with pytest.raises(tolman.TolmanError, match=message):
         tolman.identify(*arguments, **options)
+
+
+@pytest.mark.parametrize("column", ["episode_id", "trajectory", "done"])
+def test_no_step_crosses_from_one_run_of_a_table_to_the_next(column):
+    runs = [frame(seed=seed, steps=60).drop("t") for seed in range(3)]
+    marks = [pl.col("push").is_null() if column == "done" else pl.lit(k) for k in range(3)]
+    table = pl.concat(run.with_columns(mark.alias(column)).fill_null(0) for run, mark in zip(runs, marks, strict=True))
+    assert_exact(tolman.identify(table, state="a,b", control="push"))

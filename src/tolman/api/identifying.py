@@ -10,11 +10,12 @@ from tolman.core.arrays import Floats
 from tolman.core.errors import SettingError, flag, number, pick, unknown, whole
 from tolman.core.rigid import GRAVITY
 from tolman.core.tables import is_table
+from tolman.core.tables.layout import matching
 from tolman.models import selection
 from tolman.models.dynamics import Dynamics
 from tolman.models.fitting import Recipe
 from tolman.models.identification import identified
-from tolman.models.recordings import Recordings, from_arrays, matching
+from tolman.models.recordings import Recordings, from_arrays
 from tolman.models.screening import screened
 
 

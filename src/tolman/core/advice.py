@@ -7,6 +7,8 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from tolman.core.arrays import Floats, Ints
 from tolman.core.labels import Labels, Listed
 from tolman.core.policy import Ranking, TablePolicy
@@ -80,7 +82,7 @@ class Advice(TablePolicy):
 
     def _allows(self, mask: Any, s: int, a: int, action: Any) -> bool:
         """A table may name only some of the actions. If they are numbers from 0, the mask has an entry for each."""
-        if all(type(label) is int and 0 <= label < len(mask) for label in self.actions):
+        if np.ndim(mask) == 1 and all(type(label) is int and 0 <= label < len(mask) for label in self.actions):
             return bool(mask[action])
         return bool(checked_mask(mask, self.actions.size, self.states, s)[a])
 

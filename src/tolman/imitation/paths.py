@@ -1,7 +1,7 @@
 """Demonstrations whose states are labels."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,9 @@ def action_labels(sheets: list[Sheet]) -> list[list[Any]]:
 
 def plain(labels: Any) -> list[Any]:
     """Labels as Python's own values: NumPy's numbers as ints and floats, and rows as tuples."""
-    items = labels.tolist() if isinstance(labels, np.ndarray) else listed("labels", labels) if len(labels) else []
+    if isinstance(labels, Sized) and not len(labels):
+        return []
+    items = labels.tolist() if isinstance(labels, np.ndarray) else listed("labels", labels)
     items = [item.tolist() if isinstance(item, np.generic | np.ndarray) else item for item in items]
     return [tuple(item) if isinstance(item, list) else item for item in items]
 

@@ -117,7 +117,8 @@ class Dynamics(Record):
 
     def sample(self, x: Any, u: Any, rng: Rng | int | None = None) -> Floats:
         """A draw of the next state, from a generator or a seed."""
-        mean, rng = self.predict(x, u), np.random.default_rng(rng)
+        source = rng if rng is None or isinstance(rng, np.random.Generator) else whole("rng", rng)
+        mean, rng = self.predict(x, u), np.random.default_rng(source)
         return mean + rng.multivariate_normal(np.zeros(self.layout.n), self.covariance, mean.shape[:-1])
 
     def simulate(self, states: Any, controls: Any) -> Floats:
@@ -159,10 +160,9 @@ class Dynamics(Record):
 
         if self.stride > 1 or self.features == "local":
             raise SettingError("along needs a stride of 1, and features that are not local.")
-        warps = [finite("A warp", floats("A warp", each)) for each in warps]
-        if [each.shape for each in warps] != [np.shape(each)[:1] for each in states] or any(
-            (w < 0).any() for w in warps
-        ):
+        warps = [finite("A warp", floats("A warp", each)) for each in (warps if np.iterable(warps) else ())]
+        lengths = [np.shape(each)[:1] for each in states] if np.iterable(states) else None
+        if [each.shape for each in warps] != lengths or any((each < 0).any() for each in warps):
             raise ProblemError("along needs a list of recordings, and a list of warps with a step from 0 up per state.")
         recordings = self._like_mine(states, controls, None)
         fitter, features = Fitter(recordings, self.recipe), self.regression.features

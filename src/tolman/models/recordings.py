@@ -1,8 +1,7 @@
 """Recordings of a machine, joined into one table that knows which rows follow one another."""
 
-import fnmatch
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -106,7 +105,7 @@ def from_arrays(states: Any, controls: Any, dt: float | None = None, times: Any 
         states, controls, times = [states], [controls], None if times is None else [times]
     if not hasattr(controls, "__len__") or len(controls) != len(states):
         raise ProblemError(f"There are {len(states):,} recordings of states, and not as many of controls.")
-    if times is not None and (np.isscalar(times) or len(times) != len(states)):
+    if times is not None and (isinstance(times, str) or not isinstance(times, Sized) or len(times) != len(states)):
         raise ProblemError("With arrays, time must be an array of times for each recording. For a step, give dt.")
     clocks = itertools.repeat(None) if times is None else times
     runs = [_run(f"recording {k}", *arrays) for k, arrays in enumerate(zip(states, controls, clocks, strict=False))]
@@ -115,11 +114,6 @@ def from_arrays(states: Any, controls: Any, dt: float | None = None, times: Any 
         if (sizes := (run.states.shape[1], run.controls.shape[1])) != (n, m):
             raise ProblemError(f"recording 0 has {n} states and {m} controls, and {run.name} has {sizes}.")
     return joined(runs, [f"x{i}" for i in range(n)], [f"u{a}" for a in range(m)], dt)
-
-
-def matching(pattern: str, columns: Collection[str]) -> list[str]:
-    """The column of that name, or else those that match it as a pattern."""
-    return [pattern] if pattern in columns else fnmatch.filter(columns, pattern)
 
 
 def _is_several(states: Any, controls: Any) -> bool:

@@ -206,3 +206,10 @@ def test_the_command_saves_and_reports(flat, cli):
 def test_bad_input_names_its_cause(arguments, cause):
     with pytest.raises(tolman.TolmanError, match=cause):
         tolman.align(**arguments)
+
+
+@pytest.mark.parametrize(("clock", "run"), [("time_ms", "flight"), ("seconds", "run_id"), ("Elapsed (s)", "demo")])
+def test_a_clock_and_a_run_are_never_part_of_the_state(clock, run):
+    y = curve(np.linspace(0, 1, 30))[:, 0]
+    found = tolman.align(pl.DataFrame({run: np.repeat([1, 2], 30), clock: np.tile(np.arange(30), 2), "y": [*y, *y]}))
+    assert (found.demonstrations, found.demos.state_names) == (2, ("y",))

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+import tolman
 from tolman.core.errors import TolmanError
 from tolman.core.export import write_table
 from tolman.core.tables.sources import read_table
@@ -169,3 +170,23 @@ def test_dates_whose_order_is_ambiguous_are_refused():
 def test_flags_and_files_without_a_header(table_of):
     assert table_of("d,x\nTRUE,1\nno,1\n,1\n1,1\n").flags("d").tolist() == [True, False, False, True]
     assert table_of("0.5,2\n1.5,3\n").matrix("1,2").tolist() == [[0.5, 2], [1.5, 3]]
+
+
+@pytest.mark.parametrize("odd", ["#DIV/0!", "Err:502", "#VALUE!", "31/31/2024"])
+@pytest.mark.parametrize(
+    "cells", [["1", "2.5", "10"], ["2024-01-09", "2024-01-10", "2024-01-11"], ["w 1", "w 2", "w 3"]]
+)
+@pytest.mark.parametrize("row", [0, 2])
+def test_the_odd_time_is_the_one_blamed(odd, cells, row):
+    with pytest.raises(TolmanError, match=f"row {row}: the column 't' has '{odd}'"):
+        read_table({"t": [*cells[:row], odd, *cells[row:]]}).times("t")
+
+
+def test_a_bare_gz_is_a_table(tmp_path):
+    (path := tmp_path / "model.gz").write_bytes(gzip.compress(b"state,action,next_state,reward\na,go,b,2\n"))
+    assert tolman.solve(path).start_value == pytest.approx(2)
+
+
+def test_columns_are_named_by_wildcards_or_any_sequence():
+    table = read_table(frame := pd.DataFrame({"x1": [1], "x2": [2], "y": [3]}))
+    assert table.named("x*") == table.named(frame.columns[:2]) == ["x1", "x2"]

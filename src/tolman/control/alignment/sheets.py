@@ -10,13 +10,11 @@ import numpy as np
 from tolman.core.arrays import Array, Ints
 from tolman.core.errors import FileError, ProblemError, SettingError
 from tolman.core.tables import is_table
+from tolman.core.tables.layout import listed
 
 if TYPE_CHECKING:
     from tolman.core.tables.table import Names, Table
 
-_EPISODE = ("episode", "episode id", "demo", "demo id", "demonstration", "trajectory", "traj", "trial", "run", "take")
-_TIME = ("time", "t", "step", "timestep", "timestamp", "frame", "period")
-_DONE = ("terminated", "terminal", "done")
 _STATE = r"(state|observation|obs)([\W_].*|\d*)"
 _ACTION = r"(action|control)s?([\W_].*|\d*)|u_?\d+"
 _NEITHER = r"reward|cost|done|truncated|next.*|\(column \d+\)"
@@ -107,51 +105,39 @@ def arrays_in(path: Any) -> list[Array]:
 
 
 def _sheet(source: Any, given: Columns) -> Sheet:
+    from tolman.core.tables import runs
     from tolman.core.tables.sources import read_table
 
-    table = read_table(source, [*_EPISODE, *_TIME, "state", "action", *_listed(given.state), *_listed(given.action)])
+    times = *runs.TIME, *runs.COUNTERS, *runs.CLOCKS
+    table = read_table(source, [*runs.EPISODE, *times, "state", "action", *listed(given.state), *listed(given.action)])
     states, actions = (table.named(names) if names is not None else [] for names in (given.state, given.action))
-
-    def usual(spellings: tuple[str, ...]) -> str | None:
-        found = next(filter(None, map(table.find, spellings)), None)
-        return None if found in (*states, *actions) else found
-
-    episode = table.named(given.episode) if given.episode is not None else list(filter(None, [usual(_EPISODE)]))
-    time, done = usual(_TIME) if given.time is None else table.column(given.time), usual(_DONE)
-    free = [name for name in table.columns if name not in (*states, *actions, *episode, time, done)]
+    taken = [*states, *actions]
+    episode, clock = runs.episode_columns(table, given.episode, taken), runs.clock(table, taken)
+    time = (runs.usual(table, times, taken) or clock) if given.time is None else table.column(given.time)
+    done = runs.usual(table, runs.DONE, taken)
+    free = [name for name in table.columns if name not in (*taken, *episode, time, done)]
     actions = actions or _called(_ACTION, free)
     if not states:
-        others = [name for name in free if name not in (*actions, *_called(_NEITHER, free), *map(table.find, _TIME))]
+        spare = *actions, *_called(_NEITHER, free), *map(table.find, times), clock
+        others = [name for name in free if name not in spare]
         if not (states := _called(_STATE, others) or others):
             raise ProblemError(f"{table.name} has no column left for the state. Name it with state=.")
     after = [found for name in states if (found := table.find(f"next {name}"))]
-    rows = _demonstrations(table, episode, time, list(filter(None, [done, usual(("done",)), usual(("truncated",))])))
+    moments = table.times(time) if time else np.arange(len(table))
+    table.require(np.isfinite(moments), time or "", "is not a time")
+    rows = _in_order(table, runs.runs(table, episode, moments, taken), moments, time)
     return Sheet(table, states, actions, after if len(after) == len(states) else [], time, done, rows)
-
-
-def _listed(names: "Names | None") -> list[str]:
-    return names.split(",") if isinstance(names, str) else list(map(str, np.ravel(names or [])))
 
 
 def _called(pattern: str, names: list[str]) -> list[str]:
     return [name for name in names if re.fullmatch(pattern, name.strip(), re.IGNORECASE)]
 
 
-def _demonstrations(table: "Table", episode: list[str], time: str | None, stops: list[str]) -> list[Ints]:
-    """Without an episode column, a new demonstration begins after a flag in `stops`, or where time starts again."""
-    clock = table.times(time) if time else np.arange(len(table))
-    table.require(np.isfinite(clock), time or "", "is not a time")
-    if episode:
-        demo = table.labels(episode)[1][0]
-    else:
-        restarts = np.diff(clock) < 0 if len(np.unique(clock)) < len(clock) else np.zeros(len(clock) - 1, bool)
-        demo = np.r_[0, np.any([restarts, *(table.flags(name)[:-1] for name in stops)], axis=0).cumsum()]
-        if restarts.sum() > len(clock) / 3:
-            raise ProblemError(f"In {table.name}, times repeat. Name the demonstrations' column with episode=.")
+def _in_order(table: "Table", demo: Ints, clock: Array, time: str | None) -> list[Ints]:
+    """The rows of each demonstration, by time."""
     order = np.lexsort((clock, demo))
     same = np.diff(demo[order]) == 0
     if (repeated := same & (np.diff(clock[order]) == 0)).any():
-        raise table.error(
-            order[1:][repeated][0], f"{time} repeats within a demonstration. Name its column with episode="
-        )
+        row = order[1:][repeated][0]
+        raise table.error(row, f"{time} repeats within a demonstration. Name its column with episode=")
     return np.split(order, np.flatnonzero(~same) + 1)

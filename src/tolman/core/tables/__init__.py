@@ -6,7 +6,7 @@ This module does not import Polars, so that asking whether something is a table 
 import os
 import re
 
-_TABLE_FILE = re.compile(r".*\.((csv|tsv|txt)(\.gz)?|parquet|xls[xm]?(:[^/\\]+)?)", re.IGNORECASE | re.DOTALL)
+_TABLE_FILE = re.compile(r".*\.(csv|tsv|txt|(?<!\.tar\.)gz|parquet|xls[xm]?(:[^/\\]+)?)", re.IGNORECASE | re.DOTALL)
 
 
 def is_table(source: object) -> bool:

@@ -1,6 +1,7 @@
 """Reads columns of text as numbers, yes-or-no values and times, in the ways that people write them."""
 
 import functools
+import statistics
 from collections.abc import Iterable
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 MISSING = r"(?i)^\s*(|na|n/a|#n/a|nan|null|none|-|–|—|\?|\.)\s*$"
 
+_SAMPLE = 100
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _YES_NO = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
@@ -99,21 +101,31 @@ def times(cells: pl.Series, usual_marks: set[str]) -> pl.Series:
     spellings = (cells := cells.cast(pl.String)).drop_nulls().unique(maintain_order=True)
     text = spellings.str.strip_chars()
     spellings, text = (column.filter(~text.str.contains(MISSING)) for column in (spellings, text))
-    if text.head(1).str.contains(r"^[-+]?\d*[.,]?\d*([eE][-+]?\d+)?$").all():
+    typical = _typical(pl.concat([cells.head(_SAMPLE).str.strip_chars(), text.head(_SAMPLE)]))
+    if typical.str.contains(r"^[-+]?\d*[.,]?\d*([eE][-+]?\d+)?$").any() or typical.is_empty():
         return numbers(cells, usual_marks)
     place = cells.cast(pl.Enum(spellings), strict=False).to_physical()
-    first, *others = sorted(_dates(text) or [_periods(text)], key=pl.Series.null_count)
-    require(first.is_not_null().gather(place), "is not a date or a number like those above it")
+    first, *others = sorted(_dates(text, typical) or [_periods(text, typical)], key=pl.Series.null_count)
+    require(first.is_not_null().gather(place), "is not a date or a number like the others")
     for other in others:
         if not other.has_nulls() and not other.rank("dense").equals(first.rank("dense")):
             require((first == other).gather(place), "may have the day or the month first. Write dates as 2024-01-31")
     return first.gather(place)
 
 
-def _dates(text: pl.Series) -> list[pl.Series]:
-    """The seconds under each format that fits the first cell."""
-    text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?UTC$", "Z")
-    text = text.str.replace(r"^(\d\d?:)", "2000-01-01 $1").str.replace(r"^(\p{L}+ \d{4})$", "1 $1")
+def _typical(text: pl.Series) -> pl.Series:
+    """A few cells of the commonest shape. They say what the column holds, so that an odd cell is the one blamed."""
+    text = text.filter(~text.str.contains(MISSING))
+    shapes = text.str.replace_all(r"[-+]?\d+([.,]\d+)?", "0").str.replace_all(r"\p{L}+", "a")
+    return text.filter(shapes == statistics.mode(shapes)).head(3) if len(text) else text
+
+
+def _dates(text: pl.Series, typical: pl.Series) -> list[pl.Series]:
+    """The seconds under each format that fits a typical cell."""
+
+    def tidied(cells: pl.Series) -> pl.Series:
+        cells = cells.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?UTC$", "Z")
+        return cells.str.replace(r"^(\d\d?:)", "2000-01-01 $1").str.replace(r"^(\p{L}+ \d{4})$", "1 $1")
 
     def read(cells: pl.Series, day: str) -> pl.Series:
         def also(found: pl.Series, clock: str) -> pl.Series:
@@ -124,12 +136,13 @@ def _dates(text: pl.Series) -> list[pl.Series]:
         moments = functools.reduce(also, _CLOCKS, cells.clear(len(cells)).cast(pl.Int64)) / 1e6
         return moments.set((moments < -3e10).fill_null(False), None)  # a year of two digits, taken for one of four
 
-    return [read(text, day) for day in _DAYS if not read(text.head(1), day).has_nulls()]
+    text, typical = tidied(text), tidied(typical)
+    return [read(text, day) for day in _DAYS if read(typical, day).count()]
 
 
-def _periods(text: pl.Series) -> pl.Series:
+def _periods(text: pl.Series, typical: pl.Series) -> pl.Series:
     """Times such as `week 5`, `2024-03` and `2024 Q1`."""
     parts = text.str.extract_groups(r"^\D*(?:(\d{4})\D+)?(\d+)\D*$").struct.unnest().cast(pl.Int64, strict=False)
     year, period = parts.get_columns()
-    alike = text.str.replace_all(r"\d+", "0") == text.str.replace_all(r"\d+", "0")[0]
+    alike = text.str.replace_all(r"\d+", "0") == statistics.mode(typical.str.replace_all(r"\d+", "0"))
     return (year.fill_null(0) * (period.max() or 1) + period).set(~alike, None)

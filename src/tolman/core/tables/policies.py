@@ -11,6 +11,7 @@ from tolman.core.arrays import Ints, require_memory
 from tolman.core.labels import Listed
 from tolman.core.policy import StochasticPolicy
 from tolman.core.tables import roles
+from tolman.core.tables.layout import listed
 from tolman.core.tables.sources import read_table
 from tolman.core.tables.table import Table
 
@@ -22,7 +23,7 @@ def read_policy(source: Any, state: Sequence[str] = (), action: Sequence[str] = 
 
     With a `probability` column a state may have several rows. `state` and `action` are other names to look for.
     """
-    state, action = (names.split(",") if isinstance(names, str) else list(names) for names in (state, action))
+    state, action = listed(state), listed(action)
     table = read_table(source, roles.expected(state, action))
     time, state, action = _columns(table, state, action)
     if table.is_empty():
@@ -89,8 +90,6 @@ def _with_tuples(labels: Listed) -> Listed:
         except (TypeError, ValueError, SyntaxError):
             return label
 
-    return (
-        Listed(list(map(restored, labels.items)), labels.names)
-        if labels.size and isinstance(labels[0], str)
-        else labels
-    )
+    if labels.size and isinstance(labels[0], str):
+        return Listed(list(map(restored, labels.items)), labels.names)
+    return labels

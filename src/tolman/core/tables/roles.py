@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tolman.core.errors import ProblemError, SettingError
 from tolman.core.tables.formulas import Formula
-from tolman.core.tables.layout import key
+from tolman.core.tables.layout import key, listed
 from tolman.core.tables.table import Names, Table
 
 SPELLINGS = {
@@ -33,8 +33,7 @@ _EARLY_AND_LATE = (("from", "to"), ("current", "next"), ("before", "after"), ("o
 
 def expected(*options: object) -> list[str]:
     """The names that a header may have, given the user's options."""
-    lists = [option.split(",") if isinstance(option, str) else option for option in options]
-    return EXPECTED + [str(name) for names in lists if isinstance(names, list | tuple) for name in names]
+    return EXPECTED + [name for option in options for name in listed(option)]
 
 
 def optional(table: Table, role: str, given: str | None, taken: Iterable[str] = ()) -> str | None:

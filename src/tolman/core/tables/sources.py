@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ def _as_polars(source: Any) -> pl.DataFrame | pl.LazyFrame:
     if hasattr(source, "reset_index") and is_table(source):
         source = source.reset_index() if set(source.index.names) - {None, *source.columns} else source
         columns = [_from_pandas(str(name), column) for name, column in source.items()]
-    elif isinstance(source, Mapping):
+    elif isinstance(source, Mapping) and all(isinstance(column, Sized) for column in source.values()):
         columns = [series(str(name), column) for name, column in source.items()]
     else:
         raise ProblemError(f"A table is a file or a Polars or pandas data frame, not {source!r:.80}.")

@@ -12,7 +12,7 @@ from tolman.core.arrays import Array, Bools, Floats, Ints
 from tolman.core.errors import ProblemError, SettingError, unknown
 from tolman.core.labels import Listed
 from tolman.core.tables import cells, labelling
-from tolman.core.tables.layout import key
+from tolman.core.tables.layout import key, listed, matching
 
 Names: TypeAlias = str | Sequence[str]
 """Columns: one name, names with commas between them, or a list."""
@@ -62,10 +62,9 @@ class Table:
         return found
 
     def named(self, names: Names) -> list[str]:
-        """The columns that the user means."""
-        if isinstance(names, str):
-            names = [names] if names in self.columns else names.split(",")
-        found = [self.column(name) for name in (names if isinstance(names, Iterable) else [names])]
+        """The columns that the user means. A name may have wildcards."""
+        wanted = [names] if isinstance(names, str) and names in self.columns else listed(names)
+        found = [each for name in wanted for each in matching(name, self.columns) or [self.column(name)]]
         if not found or len(set(found)) < len(found):
             raise SettingError(f"A list of columns must name at least one, and none twice; not {names!r}.")
         return found
