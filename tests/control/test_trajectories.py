@@ -231,3 +231,20 @@ def test_unrolled_sizes_change_nothing():
     both = [new_riccati(3, 2, 9, shape) for shape in (AnySizes(3, 2), FixedSizes((0,) * 3, (0,) * 2))]
     assert backward(both[0], stages, 0.0, None) == pytest.approx(backward(both[1], stages, 0.0, None))
     np.testing.assert_allclose(both[0].K, both[1].K, atol=1e-12)
+
+
+def test_receding_horizon_leaves_a_saddle():
+    def pendulum(x, u):
+        spin = x[1] + 0.05 * (u[0] - 9.81 * math.sin(x[0]))
+        return x[0] + 0.05 * spin, spin
+
+    def hanging(x, u, t):
+        return 1 + math.cos(x[0]) + 0.01 * u[0] ** 2
+
+    def unfinished(x):
+        return 50 * (1 + math.cos(x[0])) + x[1] ** 2
+
+    policy, x = tolman.receding_horizon(pendulum, hanging, [0, 0], np.zeros(60), unfinished, (-5, 5)), (0, 0)
+    for _ in range(150):
+        x = pendulum(x, policy(x))
+    assert math.cos(x[0]) < -0.99

@@ -255,3 +255,9 @@ def test_the_bound_holds_where_a_policy_crowds_into_one_end_of_a_bin(episodes, b
     found = [tolman.improve(shop.log(episodes, seed), discount=0.9, seed=seed, bins=bins) for seed in range(6)]
     assert all(each.gain_lower <= shop.value(each.policy) - shop.value() for each in found)
     assert sum(each.verdict == "pilot" for each in found) >= pilots
+
+
+def test_a_model_is_not_taken_for_a_log():
+    model = {"state": [0, 0, 1], "action": [0] * 3, "next_state": [0, 1, 0], "p": [0.9, 0.1, 1], "cost": [0, 1, 2]}
+    with pytest.raises(ValueError, match="is a model"):
+        tolman.improve(pl.DataFrame(model))

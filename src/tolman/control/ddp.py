@@ -25,6 +25,7 @@ _STEP_SIZES = [0.5**halvings for halvings in range(10)]
 _SUFFICIENT = 0.05  # the share of the promised fall that a step must deliver
 _LEAST_DAMPING, _MOST_DAMPING, _STIFFER = 1e-9, 1e9, 4.0  # as shares of the cost's own curvature
 _CONCAVE = 1e-6  # a pass that needs more damping than this is not at a minimum, however flat it is
+_OFF_A_SADDLE = 1e-9  # the tolerance after a nudge, since the first passes from a saddle promise little
 _DOUBLINGS, _BOTTOMLESS = 20, -1e100
 
 
@@ -118,7 +119,7 @@ class Optimiser:
         with contextlib.suppress(ProblemError):  # the nudge may topple something that stood at its optimum
             self.start(self.X[0], nudged)
             self.costs[:0] = plan.costs
-            if (other := self._settle(passes, tol)).cost < plan.cost - 1e-6 * abs(plan.cost):
+            if (other := self._settle(passes, min(tol, _OFF_A_SADDLE))).cost < plan.cost - 1e-6 * abs(plan.cost):
                 return other
         self.X, self.U, self.riccati.K[:] = plan.policy.law.states, plan.controls, plan.gains
         return plan

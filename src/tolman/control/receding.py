@@ -12,7 +12,7 @@ from tolman.core.errors import FileError, whole
 from tolman.core.policy import Policy
 from tolman.core.saved import Saved
 
-_FIRST_PASSES, _TOL = 200, 1e-6
+_FIRST_PASSES, _TOL = 500, 1e-6
 
 
 class RecedingHorizon(Policy):

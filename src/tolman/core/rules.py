@@ -60,6 +60,11 @@ def choices(rule: Any, states: Labels, actions: Labels, wanted: Ints, t: int | N
         a = _answers(policy, [states.label(s) for s in wanted.tolist()], actions)
         return Choices(wanted[a >= 0], a[a >= 0], np.ones(np.count_nonzero(a >= 0)))
     own = wanted if policy.states == states else np.array([policy.states.find(states.label(s)) for s in wanted], int)
+    if len(own) and own.max() < 0 and policy.states.size and not any(state in states for state in policy.states):
+        raise ProblemError(
+            f"None of the policy's states, such as {policy.states[0]!r}, is among the problem's, such as "
+            f"{states[int(wanted[0])]!r}."
+        )
     wanted, own = wanted[own >= 0], own[own >= 0]
     if isinstance(policy, StochasticPolicy):
         k, a = np.nonzero(policy.probabilities[own])

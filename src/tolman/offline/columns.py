@@ -1,9 +1,12 @@
 """Chooses the columns of a log."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from tolman.core.errors import ProblemError, SettingError
 from tolman.core.tables import roles
@@ -69,6 +72,8 @@ def open_log(source: Any, asked: Reading) -> tuple[Table, Columns]:
     taken = [*state, *action, *(next_state or ())]
     if len(set(taken)) < len(taken):
         raise SettingError(f"The state, the action and the next state need columns of their own: {', '.join(taken)}.")
+    if next_state and _lists_outcomes(table, state + action, [*taken, *listed(asked.propensity)]):
+        raise ProblemError(f"{table.name} is a model, with a probability for each outcome, and not a log. Use solve.")
     if (payoff := roles.payoff(table, asked.reward, asked.cost, taken)) is None:
         raise ProblemError(f"{roles.missing(table, 'reward')} It may be a formula over columns, and so may --cost.")
     taken += payoff[0].columns
@@ -104,6 +109,15 @@ def is_log(source: Any, options: Mapping[str, Any]) -> bool:
         return False
     table = table.only(pair)
     return bool(_time(table, pair)) or table.labels(pair, missing=True)[0].size < len(table)
+
+
+def _lists_outcomes(table: Table, pair: list[str], taken: list[str]) -> bool:
+    """Whether a column of probabilities sums to 1 for each state and action."""
+    with contextlib.suppress(ProblemError):
+        if chance := roles.optional(table, "probability", None, taken):
+            table = table.only(pair, [chance])
+            return np.allclose(np.bincount(table.labels(pair)[1][0], table.numbers(chance)), 1, atol=1e-4)
+    return False
 
 
 def _named(table: Table, names: Names | None) -> list[str]:

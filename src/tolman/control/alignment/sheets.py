@@ -91,6 +91,8 @@ def _is_data(path: Path) -> bool:
 
 
 def arrays_in(path: Any) -> list[Array]:
+    if isinstance(path, str | os.PathLike) and not is_table(path) and not Path(path).expanduser().exists():
+        raise FileError(f"Cannot read {path}: there is no such file.")
     if is_table(path) or Path(path).suffix.lower() not in (".npy", ".npz"):
         raise FileError(f"Cannot read {path!s:.80}: the files must all be tables, or all .npy or .npz.")
     try:

@@ -13,6 +13,7 @@ import polars as pl
 
 from tolman.core.arrays import require_memory
 from tolman.core.errors import FileError
+from tolman.core.tables import is_table
 from tolman.core.tables.cells import PLAIN_INTEGER
 from tolman.core.tables.layout import layout_of, separator_of, split
 
@@ -30,6 +31,8 @@ class Delimited:
         with self._open() as file:
             text = file.read(_HEAD_CHARACTERS) + file.readline()
         if "\0" in text[:4] or re.search("[\udc80-\udcff]", text):
+            if not is_table(path):
+                raise FileError(f"{path} is not a table, which is a CSV, TSV, Parquet or Excel file.")
             raise self._fault("it is not UTF-8 text. Save it as CSV UTF-8")
         self.separator, self.line_end = separator_of(text), "\r" if "\r" in text and "\n" not in text else "\n"
         try:
