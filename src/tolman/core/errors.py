@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_ELSEWHERE = {"gamma": "discount", "lr": "alpha", "learning_rate": "alpha", "step_size": "alpha"}
+"""Other libraries' names, for which the nearest spelling would be the wrong advice."""
+
 
 class TolmanError(ValueError):
     """A mistake that the user can mend. The message names the cause."""
@@ -39,7 +42,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> SettingError:
     names = list(known)
     by_spelling = {choice.lower(): choice for choice in names}
     near = difflib.get_close_matches(str(name).lower(), by_spelling, n=1, cutoff=0.5)
-    hint = f" Did you mean {by_spelling[near[0]]!r}?" if near else ""
+    meant = _ELSEWHERE.get(str(name)) if what.endswith("setting") else None
+    hint = f" Did you mean {meant or by_spelling[near[0]]!r}?" if meant or near else ""
     choices = f" The choices are {', '.join(names)}." if 0 < len(names) <= 30 else ""
     return SettingError(f"There is no {what} {name!r}.{hint}{choices}")
 
@@ -92,6 +96,6 @@ def whole(name: str, value: object, low: int = 0, high: int = 2**63 - 1) -> int:
 
 def flag(name: str, value: object) -> bool:
     """True or False, and not text that would count as true."""
-    if value not in (True, False):
+    if getattr(value, "ndim", 0) or value not in (True, False):
         raise SettingError(f"{name} must be true or false, not {value!r}.")
     return bool(value)

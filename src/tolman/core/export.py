@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from tolman.core.arrays import Array
-from tolman.core.errors import FileError
 from tolman.core.files import PathLike, replacing
 
 _FORMULA = r"^('*\s*[=+\-@\t\r])"
@@ -25,8 +24,6 @@ def frame(columns: Mapping[str, Sequence[Any] | Array]) -> pl.DataFrame:
 def write_table(path: PathLike, table: pl.DataFrame) -> None:
     """Write Parquet, TSV or CSV, by the name's ending. The last two may be gzipped."""
     name = Path(path).name.lower()
-    if name.endswith((".xlsx", ".xls", ".xlsm")):
-        raise FileError(f"Cannot write {path}: workbooks are only read. Excel opens a .csv file.")
     separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     with replacing(path) as file:
         if name.endswith(".parquet"):

@@ -12,11 +12,19 @@ from tolman.core.errors import FileError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def file_at(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"A file's name is text or a path, not {path!r:.80}.")
+    return Path(path).expanduser()
+
+
 def require_writable(path: PathLike) -> None:
     """Refuse, before the work starts, a path that could not take its result."""
-    target = Path(path).expanduser()
+    target = file_at(path)
     if target.is_dir():
         raise FileError(f"Cannot write {path}: it is a folder.")
+    if target.suffix.lower() in (".xlsx", ".xls", ".xlsm"):
+        raise FileError(f"Cannot write {path}: workbooks are only read. Excel opens a .csv file.")
     if not target.parent.is_dir():
         raise FileError(f"Cannot write {path}: there is no folder {target.parent}.")
     if not os.access(target if target.exists() else target.parent, os.W_OK):
@@ -27,7 +35,7 @@ def require_writable(path: PathLike) -> None:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write under a temporary name, and rename when all is written."""
     require_writable(path)
-    target = Path(path).expanduser()
+    target = file_at(path)
     if target.exists() and not target.is_file():  # a pipe or a device, which a rename would replace
         with target.open("wb") as stream:
             yield stream

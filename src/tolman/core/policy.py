@@ -3,7 +3,6 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from tolman.core import saved
 from tolman.core.arrays import Floats, Ints, Rng, generator
 from tolman.core.errors import FileError, ProblemError, SettingError, whole
-from tolman.core.files import PathLike
+from tolman.core.files import PathLike, file_at
 from tolman.core.labels import Labels, labels_from_saved
 from tolman.core.saved import Saved
 from tolman.core.spaces import checked_mask
@@ -45,11 +44,11 @@ class Policy(ABC):
 
     def to_frame(self, most: int | None = None) -> "pl.DataFrame":
         """The policy as a table of at `most` so many rows, if it has finitely many states."""
-        raise FileError(f"A {self.kind} is not a table. Save it under a name such as policy.tolman.")
+        raise FileError("This policy is not a table. Save it under a name such as policy.tolman.")
 
     def save(self, path: PathLike) -> None:
         """Write a table if the name ends in .csv, .tsv or .parquet, and otherwise Tolman's own format."""
-        if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        if file_at(path).suffix.lower() in TABLE_SUFFIXES:
             from tolman.core.export import write_table
 
             write_table(path, self.to_frame())

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import json
+import tokenize
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from tolman.core.arrays import Array
 from tolman.core.errors import FileError
-from tolman.core.files import PathLike, replacing
+from tolman.core.files import PathLike, file_at, replacing
 
 VERSION = 1
 
@@ -20,6 +21,11 @@ Saved: TypeAlias = dict[str, Any]
 """Nested dicts, lists, tuples, sets, dates, numbers, text and arrays. The key "kind" says what it describes."""
 
 _DOCUMENT = "tolman.json"
+_DAMAGE = (
+    *(zipfile.BadZipFile, OSError, EOFError, RuntimeError),  # in the archive
+    *(tokenize.TokenError, SyntaxError),  # in an array's header
+    *(LookupError, TypeError, ValueError),  # in the content
+)
 _TAGGED: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "frozenset": frozenset,
@@ -32,6 +38,7 @@ _TAGGED: dict[str, Callable[[Any], Any]] = {
 
 
 def write(path: PathLike, content: Saved) -> None:
+    require_own_name(path)
     arrays: list[Array] = []
     document = json.dumps({"version": VERSION, "content": _encode(content, arrays)})
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -39,6 +46,12 @@ def write(path: PathLike, content: Saved) -> None:
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def require_own_name(path: PathLike | None) -> None:
+    """Refuse a name under which other programs would take the file for a table."""
+    if path is not None and file_at(path).suffix.lower() in (".csv", ".tsv", ".parquet"):
+        raise FileError(f"This cannot be saved as a table. Name it {Path(path).with_suffix('.tolman')}, not {path}.")
 
 
 def require_savable(content: object) -> None:
@@ -50,7 +63,7 @@ def require_savable(content: object) -> None:
 def reading(path: PathLike) -> Iterator[Saved]:
     """Yield a file's content. If the body finds it incomplete, the error says that the file is damaged."""
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        with zipfile.ZipFile(file_at(path)) as archive:
             text = archive.read(_DOCUMENT)
             if (version := json.loads(text)["version"]) > VERSION:
                 raise FileError(f"{path} has format {version}, from a newer Tolman. Upgrade Tolman to open it.")
@@ -60,7 +73,7 @@ def reading(path: PathLike) -> Iterator[Saved]:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from None
-    except (zipfile.BadZipFile, OSError, EOFError, RuntimeError, LookupError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise FileError(f"{path} is damaged, cut short or not a Tolman file ({error}).") from None
 
 
@@ -97,5 +110,7 @@ def _decode(node: dict[str, Any], archive: zipfile.ZipFile) -> Any:
     tag, value = next(iter(node.items()), ("", None))
     if tag == "$array":
         with archive.open(f"{value}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            member.read()  # the checksum is tested at the end, which a damaged header may stop short of
+            return array
     return _TAGGED[tag[1:]](value) if tag.startswith("$") else node
