@@ -23,6 +23,7 @@ _HOMES = {
     "api.loading": ("load", "load_policy"),
     "api.run": ("Run",),
     "api.solving": ("look_ahead", "solve"),
+    "api.steering": ("steer",),
     "api.training": ("train",),
     "core.compiled": ("inline", "part"),
     "core.errors": ("TolmanError",),
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from tolman.api.run import Run as Run
     from tolman.api.solving import look_ahead as look_ahead
     from tolman.api.solving import solve as solve
+    from tolman.api.steering import steer as steer
     from tolman.api.training import train as train
     from tolman.core.compiled import inline as inline
     from tolman.core.compiled import part as part

@@ -56,6 +56,14 @@ def test_a_policy_table_has_the_states_columns(cli):
     assert Path("policy.csv").read_text().startswith("row,column,action,value\n0,0,right,0.81155")
 
 
+def test_looking_ahead_counts_the_reward_as_well_as_the_next_value(cli):
+    best = cli("solve four-by-three -o best.csv --json").json["start_value"]
+    assert cli("look-ahead four-by-three best.csv --json").json["value"] == pytest.approx(best)
+    Path("flat.csv").write_text("State,Value\n2,0\n1,0\n0,0\n")
+    cli("look-ahead forest flat.csv -o greedy.csv")
+    assert [tolman.load_policy("greedy.csv")(age) for age in (1, 2)] == ["cut", "wait"]
+
+
 def test_users_own_problems(cli):
     Path("mine.py").write_text("import tolman\ndef lane(n=2):\n    return tolman.gridworld('S' + '.' * n + 'G')\n")
     Path("room.map").write_bytes(b"\xef\xbb\xbfS . .\r\n. # G\r\n\r\n")

@@ -1,16 +1,21 @@
 """Turns whatever names a problem, or a saved policy, into the thing itself."""
 
+import contextlib
 import importlib.util
 import inspect
 import sys
+import traceback
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tolman.api.names import policy_class
+import numpy as np
+
+from tolman.api.names import AGENTS, policy_class
 from tolman.core import saved
-from tolman.core.errors import FileError, ProblemError, SettingError, flag, unknown
+from tolman.core.arrays import Floats
+from tolman.core.errors import FileError, ProblemError, SettingError, TolmanError, flag, unknown
 from tolman.core.files import PathLike
 from tolman.core.policy import Policy
 from tolman.core.tables import is_table
@@ -70,6 +75,30 @@ def load_policy(path: PathLike, *, state: Sequence[str] = (), action: Sequence[s
         return policy_class(content["kind"]).from_saved(content)
 
 
+def load_values(source: Any, mdp: MDP) -> Floats:
+    """The `value` of each state, from a table whose first columns name it. A terminal state needs no row."""
+    from tolman.core.tables.sources import read_table
+    from tolman.imitation.paths import finder
+
+    if not is_table(source):
+        raise FileError(f"Values are read from a table, such as `-o policy.csv` writes, and {source} is not one.")
+    table = read_table(source, ["state", "value"])
+    value = table.column("value")
+    state = [name for name in table.columns[: table.columns.index(value)] if not name.startswith(("action", "(col"))]
+    if not state:
+        raise ProblemError(f"In {table.name}, the state's columns must stand to the left of {value!r}.")
+    labels, (codes,) = table.labels(state)
+    s = np.array(list(map(finder(mdp.states), labels)), int)[codes]
+    table.require(s >= 0, state[0], f"does not name a state of {mdp.name}")
+    rows = np.bincount(s, minlength=mdp.n_states)
+    if (wrong := (rows != 1) & (~mdp.terminal | (rows > 1))).any():
+        first = int(wrong.argmax())
+        raise ProblemError(
+            f"{table.name} needs one row for each state, and has {rows[first]} for {mdp.states[first]!r}."
+        )
+    return np.bincount(s, table.numbers(value), mdp.n_states).astype(np.float64)
+
+
 def users_object(address: str) -> Any:
     """What `file.py:name` names. This runs the file."""
     filename, _, name = address.rpartition(":")
@@ -80,16 +109,33 @@ def users_object(address: str) -> Any:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))  # from source: bytecode can miss a quick edit
+    with _running(filename):
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # from source: bytecode can miss a quick edit
     if not hasattr(module, name):
         raise unknown(f"name in {filename}", name, [each for each in vars(module) if not each.startswith("_")])
     return getattr(module, name)
+
+
+@contextlib.contextmanager
+def _running(filename: str) -> Iterator[None]:
+    """Name the user's own line that failed. In Python, the whole traceback is kept as the cause."""
+    try:
+        yield
+    except TolmanError:
+        raise
+    except Exception as error:
+        path = str(Path(filename).expanduser().resolve())
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        where = f", line {lines[-1]}" if lines else ""
+        raise ProblemError(f"In {filename}{where}: {type(error).__name__}: {error}") from error
 
 
 def _named(name: str, options: dict[str, Any]) -> Problem:
     if name in BUILT_IN:
         of_model = _take_model_options(options, maker(name))
         return load(built_in(name, **options), **of_model)
+    if name in AGENTS:
+        raise SettingError(f"{name} is an agent, where a problem was expected. `tolman list problems` has some.")
     if ".py:" in name:
         found = users_object(name)
         return _called(name, found, options) if callable(found) else load(found, **options)
@@ -115,14 +161,16 @@ def _take_model_options(options: dict[str, Any], make: Callable[..., Any] | None
 
 
 def _called(address: str, make: Callable[..., Any], options: dict[str, Any]) -> Problem:
-    """What a user's function makes. An error inside it keeps its traceback, which they will need."""
+    """What a user's function makes."""
     later = _take_model_options(options, make) | ({"masks": options.pop("masks")} if "masks" in options else {})
     signature = inspect.signature(make)
     try:
         signature.bind(**options)
     except TypeError as error:
         raise SettingError(f"Cannot call {address}{signature}: {error}.") from None
-    return load(make(**options), **later)
+    with _running(address.rpartition(":")[0]):
+        made = make(**options)
+    return load(made, **later)
 
 
 def _is_saved(path: object) -> bool:
@@ -135,7 +183,9 @@ def _is_saved(path: object) -> bool:
 def _text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError as error:
         raise FileError(f"Cannot read {path} as UTF-8 text: {error}.") from None
 
 

@@ -56,6 +56,6 @@ def agent_builder(name: str) -> Callable[..., Any]:
 
 def policy_class(kind: str) -> type[Policy]:
     if kind not in POLICIES:
-        raise FileError(f"The file holds a {kind}, which is not a policy that this version of Tolman knows.")
+        raise FileError(f"The file is of the kind {kind!r}, which is not a policy that this version of Tolman knows.")
     cls: type[Policy] = imported(POLICIES[kind])
     return cls

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tolman.cli.options import literal
+from tolman.cli.options import Column, literal
+from tolman.core.errors import SettingError
 
-_PANEL = "Reading a table"
 _OPTIONS = {
     "state": ("COLUMNS", "The state's column, or several with commas."),
     "action": ("COLUMNS", "The action's column."),
@@ -26,15 +26,8 @@ _OPTIONS = {
 }
 
 
-def table_option(kind: str, help: str) -> Any:
-    return Option(metavar=kind, help=help, rich_help_panel=_PANEL)
-
-
 _Holdout = Annotated[float | None, Option(help="The share of a log's episodes that measure the gain. By default 0.4.")]
-_Bins = Annotated[
-    list[str] | None,
-    table_option("[COLUMN=]N", "Group numbers into N ranges, or at edges: age=40,65."),
-]
+_Bins = Annotated[list[str] | None, Column("Group numbers into N ranges, or at edges: age=40,65.", "[COLUMN=]N")]
 
 
 def reading_a_log(command: Callable[..., None]) -> Callable[..., None]:
@@ -45,9 +38,7 @@ def reading_a_log(command: Callable[..., None]) -> Callable[..., None]:
         arguments["bins"] = _bins(arguments["bins"])
         command(**{name: value for name, value in arguments.items() if value is not None or name not in types})
 
-    types: dict[str, Any] = {
-        name: Annotated[str | None, table_option(kind, text)] for name, (kind, text) in _OPTIONS.items()
-    }
+    types: dict[str, Any] = {name: Annotated[str | None, Column(text, kind)] for name, (kind, text) in _OPTIONS.items()}
     types |= {"bins": _Bins, "holdout": _Holdout}
     *own, _ = inspect.signature(command).parameters.values()
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -61,4 +52,6 @@ def _bins(texts: list[str] | None) -> Any:
     bins = {}
     for name, _, how in (text.rpartition("=") for text in texts or ()):
         bins[name] = [literal(edge) for edge in how.split(",") if edge.strip()] if "," in how else literal(how)
+    if "" in bins and len(bins) > 1:
+        raise SettingError("Give --bins one number for all columns, or COLUMN=N for each, but not both.")
     return bins[""] if bins.keys() == {""} else bins or None

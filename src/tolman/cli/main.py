@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-import importlib
-import pkgutil
 import sys
 import warnings
 from typing import Annotated
@@ -11,13 +9,12 @@ from typing import Annotated
 import typer
 
 import tolman
-from tolman.cli import commands
+from tolman.cli.menu import add_commands
 from tolman.core.errors import TolmanError
 from tolman.core.progress import always_announce_compiling
 
 
 def application() -> typer.Typer:
-    """Each module in `commands` adds its own, in a function `register(app)`."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -25,8 +22,7 @@ def application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_top)
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    add_commands(app)
     return app
 
 

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import ast
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from typer import Argument, BadParameter, Option
 
 from tolman.core.errors import SettingError
 
+_READING = "Reading a table"
 _WORDS = (
     {"none": "None"} | dict.fromkeys(("true", "yes", "on"), "True") | dict.fromkeys(("false", "no", "off"), "False")
 )
@@ -47,6 +49,28 @@ def assignments(pairs: list[str] | None, read: Callable[[str], Any] = literal) -
     return values
 
 
+def agent_settings(pairs: list[str] | None, verb: Callable[..., Any]) -> dict[str, Any]:
+    """What `--set` gives, none of which may be an argument of the verb itself."""
+    settings = assignments(pairs)
+    for name in settings:
+        if name in inspect.signature(verb).parameters:
+            raise SettingError(f"{name} is not a setting of the agent. Use --{name.replace('_', '-')}, or see --help.")
+    return settings
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that were not left out."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def Column(help: str, metavar: str = "COLUMN") -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel=_READING)
+
+
+def Columns(help: str, *names: str) -> Any:
+    return Option(*names, help=help, metavar="COLUMNS", rich_help_panel=_READING)
+
+
 def Count(help: str) -> Any:
     return Option(parser=count, metavar="N", help=help, show_default=False)
 
@@ -62,6 +86,7 @@ Masks = Annotated[
 Discount = Annotated[float | None, Option(help="By default the problem's own, or else 0.99.")]
 TimeLimit = Annotated[int | None, Count("Cut episodes off at this step.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+OptionalSeed = Annotated[int | None, Option(help="The same seed gives the same result. By default 0.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Output = Annotated[
     Path | None, Option("--output", "-o", help="Save the policy: a table if .csv, and else Tolman's own format.")
@@ -70,4 +95,6 @@ Report = Annotated[Path | None, Option(help="Write a self-contained HTML page.")
 
 
 def problem_options(pairs: list[str] | None, masks: bool | None = None) -> dict[str, Any]:
-    return assignments(pairs) | ({} if masks is None else {"masks": masks})
+    if "problem" in (options := assignments(pairs)):
+        raise SettingError("--with sets an option of the problem, such as size=100, and not the problem itself.")
+    return options | given(masks=masks)

@@ -1,6 +1,10 @@
 """Shows and saves a command's result."""
 
+import itertools
 import json
+import os
+import shlex
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,16 +12,37 @@ from typing import Any
 import tolman
 from tolman.core.errors import FileError
 from tolman.core.files import require_writable
+from tolman.core.tables import is_table
+from tolman.report.writing import require_page_name, summary
 
 
-def prepare(*outputs: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
+def prepare(output: Path | None, report: Path | None, *others: Path | None, inputs: Iterable[object] = ()) -> None:
     """Refuse, before the work starts, files that could not be written or that would replace an input or each other."""
-    taken = [Path(str(name).partition(".py:")[0] + ".py" * (".py:" in str(name))).resolve() for name in inputs if name]
-    for path in filter(None, outputs):
+    require_page_name(report)
+    read = [file for name in inputs if name for file in _files_named(str(name))]
+    written = [path.expanduser().resolve() for path in (output, report, *others) if path]
+    for path in filter(None, (output, report, *others)):
         require_writable(path)
-        if path.resolve() in taken:
+        target = path.expanduser().resolve()
+        if written.count(target) > 1 or (target.exists() and any(map(target.samefile, read))):
             raise FileError(f"Writing {path} would overwrite another file that this command names.")
-        taken.append(path.resolve())
+
+
+def _files_named(text: str) -> list[Path]:
+    """The file in `FILE`, `FILE:name` or `option=FILE`, if there is one."""
+    spellings = (name for whole in (text, text.partition("=")[2]) for name in (whole, whole.rpartition(":")[0]))
+    return [Path(name) for name in map(os.path.expanduser, spellings) if os.path.isfile(name)]  # noqa: PTH113
+
+
+def require_table_name(path: Path | None) -> None:
+    if path and path.suffix and not is_table(path):
+        raise FileError(f"This is saved as a table: .csv, .tsv or .parquet. {path} is none of them.")
+
+
+def unused(stem: str, suffix: str) -> Path:
+    """A name for a file that the user did not name: the first of stem, stem-2, stem-3, ... that replaces nothing."""
+    names = (Path(f"{stem}{f'-{n}' * (n > 1)}{suffix}") for n in itertools.count(1))
+    return next(name for name in names if not name.exists())
 
 
 def finish(
@@ -30,12 +55,10 @@ def finish(
     extra: dict[str, Any] | None = None,
 ) -> None:
     """Save the result's policy, write its report, and print its summary or its scalars."""
-    from tolman.report.writing import summary
-
     if output:
         (save or result.policy.save)(output)
     if report:
-        tolman.write_report(result, report)
+        tolman.write_report(result, report, command=shlex.join(["tolman", *sys.argv[1:]]))
     if as_json:
         print_json(result.scalars() | (extra or {}))
     else:

@@ -10,9 +10,9 @@ from tolman.api.run import Run
 from tolman.core.errors import TolmanError
 from tolman.core.policy import TablePolicy
 from tolman.problems.mdp import MDP
-from tolman.report.maps import draw_states
+from tolman.report.maps import draw_states, left_out
 from tolman.report.page import Page
-from tolman.report.style import GREY, figure
+from tolman.report.style import GREY, count_along, figure
 from tolman.report.wording import figures
 
 _POINTS = 200
@@ -38,8 +38,8 @@ def show_exploration(page: Page, run: Run) -> None:
     tallies = [*run.history.tallies, run.visits]
     made, ax = figure(height=2.8)
     ax.plot([0, *(tally.sum() for tally in tallies)], [0, *map(run.regret_of, tallies)], marker="o", markersize=3)
-    ax.set(xlabel="steps", ylabel="regret so far")
-    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set_ylabel("regret so far")
+    count_along(ax, "steps")
     page.heading("Exploration")
     page.picture(
         made,
@@ -49,7 +49,8 @@ def show_exploration(page: Page, run: Run) -> None:
     by_state: Any = run.visits.sum(axis=1)
     page.picture(
         draw_states(run.problem.states, by_state, run.problem.grid, label="visits"),
-        f"The steps taken from each state. {np.count_nonzero(by_state):,} of {len(by_state):,} states had any.",
+        f"The steps taken from each state. {np.count_nonzero(by_state):,} of {len(by_state):,} states had any."
+        + left_out(run.problem.states, run.problem.grid),
     )
 
 
@@ -59,11 +60,8 @@ def _draw_policy_values(ax: Any, run: Run) -> None:
     ax.plot([*(mark.steps for mark in marks), run.steps], values, marker="o", markersize=3, label="learned policy")
     if run.optimal_value is not None:
         ax.axhline(run.optimal_value, color=GREY, linestyle="--", label="optimum")
-    ax.set(xlabel="steps", ylabel="value from the start")
-    if marks and run.steps >= 100 * marks[0].steps:
-        ax.set_xscale("log")
-    ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.xaxis.set_minor_formatter("")
+    ax.set_ylabel("value from the start")
+    count_along(ax, "steps", log=True)
     ax.legend()
 
 
@@ -80,10 +78,11 @@ def _draw_earnings(ax: Any, run: Run) -> str:
     if len(returns) < 2:
         steps, totals = np.array([(0, 0), *(mark[:2] for mark in run.history.marks), (run.steps, run.total_reward)]).T
         ax.plot(steps, totals, color="C1")
-        ax.set(xlabel="steps", ylabel="total so far")
+        ax.set_ylabel("total so far")
+        count_along(ax, "steps")
         return "What the agent collected while it explored."
     edges = np.unique(np.linspace(0, len(returns), _POINTS + 1).astype(int))
     ax.plot(edges[1:] * run.history.per_return, np.add.reduceat(returns, edges[:-1]) / np.diff(edges), color="C1")
-    ax.set(xlabel="episodes", ylabel="return of an episode")
-    ax.locator_params(axis="x", nbins=5)
+    ax.set_ylabel("return of an episode")
+    count_along(ax, "episodes")
     return "What the agent collected in an episode while it explored, undiscounted."

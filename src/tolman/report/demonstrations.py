@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from tolman.core.arrays import Floats
 from tolman.report.style import BLUE, figure
+from tolman.report.wording import short
 
 MOST_PATHS, MOST_COLUMNS = 40, 16
 FAINT = {"color": "#b4bac2", "linewidth": 0.9}
@@ -34,7 +35,7 @@ def draw_columns(before: Sequence[Floats], after: Sequence[Floats], path: Floats
             for y in group[:MOST_PATHS]:
                 ax.plot(y[:, i], **FAINT)
         right.plot(path[:, i], **BOLD)
-        left.set_ylabel(f"{names[i]:.16}")
+        left.set_ylabel(short(names[i], 16))
     for top, bottom, title in zip(axes[0], axes[-1], ("As recorded", "Aligned"), strict=True):
         top.set_title(title)
         bottom.set_xlabel("step")

@@ -12,23 +12,29 @@ from tolman.core.arrays import Floats, Ints
 from tolman.core.labels import Labels, Numbered
 from tolman.core.policy import Policy, TablePolicy
 from tolman.problems.grid import Grid, Panel
+from tolman.problems.mdp import MDP
+from tolman.problems.problem import Problem
 from tolman.report.page import MOST_ROWS, Page
 from tolman.report.style import VALUE_COLOURS, figure
+from tolman.report.wording import short
 
 _MOST_POINTS = 5000
 _MOST_NAMED = 30
+_LEAST_CELL = 0.2  # inches, for anything to be written in it
 _COUNT = "{x:,.0f}"
 
 
-def show_policy(page: Page, policy: Policy, grid: Grid | None, what: str) -> None:
+def show_policy(page: Page, policy: Policy, problem: Problem, what: str) -> None:
     """A picture of a table policy's values and actions, and then its rows."""
     if not isinstance(policy, TablePolicy):
         return
-    choice, values = policy.at(0), None if policy.values is None else policy.values.reshape(-1, policy.states.size)[0]
-    if values is not None:
+    if policy.values is not None:
+        choice, values, grid = policy.at(0), policy.values.reshape(-1, policy.states.size)[0], None
+        if isinstance(problem, MDP):
+            choice, grid = np.where(problem.terminal, -1, choice), problem.grid
+        caption = f"{what}{' at the first step' * (policy.choice.ndim == 2)}.{left_out(policy.states, grid, choice)}"
         page.heading("Values and policy")
-        when = " at the first step" * (policy.choice.ndim == 2)
-        page.picture(draw_states(policy.states, values, grid, choice, policy.actions), f"{what}{when}.")
+        page.picture(draw_states(policy.states, values, grid, choice, policy.actions), caption)
     page.heading("The policy as a table")
     page.table(policy.to_frame(MOST_ROWS), total=int(np.count_nonzero(policy.choice >= 0)))
 
@@ -47,11 +53,23 @@ def draw_states(
     )
 
 
-def _on_grid(grid: Grid, values: Floats, choice: Ints | None, label: str) -> Figure:
+def left_out(states: Labels, grid: Grid | None, choice: Ints | None = None) -> str:
+    """A sentence for the caption, if `draw_states` cannot show everything."""
+    if grid is None:
+        return f" Only {_MOST_POINTS:,} evenly spaced states are drawn." * (states.size > _MOST_POINTS)
+    return " The cells are too small to show the actions." * (choice is not None and _layout(grid)[2] <= _LEAST_CELL)
+
+
+def _layout(grid: Grid) -> tuple[int, int, float]:
+    """How many panels go down and across, and the side of a cell in inches."""
     across = min(len(grid.panels), 4)
     down = math.ceil(len(grid.panels) / across)
     rows, columns = grid.panels[0].states.shape
-    cell = min(7.4 / across / columns, 7 / down / rows, 0.8)
+    return down, across, min(7.4 / across / columns, 7 / down / rows, 0.8)
+
+
+def _on_grid(grid: Grid, values: Floats, choice: Ints | None, label: str) -> Figure:
+    (down, across, cell), (rows, columns) = _layout(grid), grid.panels[0].states.shape
     size = {"height": down * (rows * cell + 0.4) + 0.1, "width": across * columns * cell + 1.2}
     made, axes = figure(down, across, **size, squeeze=False)
     shown = values[np.concatenate([panel.states[panel.states >= 0] for panel in grid.panels])]
@@ -62,7 +80,7 @@ def _on_grid(grid: Grid, values: Floats, choice: Ints | None, label: str) -> Fig
         image = ax.imshow(np.where(panel.states >= 0, values[panel.states], np.nan), cmap=VALUE_COLOURS, norm=scale)
         for row, column in grid.fences:
             ax.plot([column + 0.5] * 2, [row - 0.5, row + 0.5], color="#111", linewidth=2.5, scalex=False, scaley=False)
-        if cell > 0.2:
+        if cell > _LEAST_CELL:
             _annotate(ax, panel, grid.glyphs, values, choice, scale, 72 * cell)
     made.colorbar(image, ax=axes, label=label, shrink=0.85, format=_COUNT if values.dtype.kind == "i" else None)
     return made
@@ -114,4 +132,4 @@ def _along_states(states: Labels, values: Floats, choice: Ints | None, actions: 
 
 def _name_ticks(axis: Any, labels: Labels, rotation: int) -> None:
     ticks = range(0, labels.size, math.ceil(labels.size / (_MOST_NAMED if rotation else 8)))
-    axis.set_ticks(ticks, [f"{labels[k]!s:.24}" for k in ticks], rotation=rotation, ha="right")
+    axis.set_ticks(ticks, [short(labels[k]) for k in ticks], rotation=rotation, ha="right")

@@ -51,12 +51,12 @@ class Page:
         """The package's own HTML, whose script finds `data` as JSON in the element before it."""
         self.blocks.append({"kind": "widget", "markup": markup, "data": data, "text": caption})
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, command: str | None = None) -> None:
         import jinja2
 
         templates = jinja2.Environment(loader=jinja2.PackageLoader("tolman.report", "."), autoescape=True)
         versions = [f"tolman {tolman.__version__}", f"Python {platform.python_version()}"]
         versions += [f"{name} {metadata.version(name)}" for name in _VERSIONS]
-        html = templates.get_template("page.html").render(page=self, versions=", ".join(versions))
+        html = templates.get_template("page.html").render(page=self, command=command, versions=", ".join(versions))
         with replacing(path) as file:
             file.write(html.encode(errors="backslashreplace"))

@@ -13,11 +13,14 @@ BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#2166ac", "#e08214", "#1b7837", "#b218
 VALUE_COLOURS = "YlGnBu"
 
 _STYLE: Any = {
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, GREY]),
+    "axes.prop_cycle": cycler(
+        color=[BLUE, ORANGE, GREEN, RED, PURPLE, GREY, "#17a2b8", "#8c510a", "#de77ae", "#111111"]
+    ),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-5, 9),
     "font.size": 10,
     "legend.frameon": False,
     "text.parse_math": False,  # users' labels stay text
@@ -38,3 +41,15 @@ def figure(
     """A figure as wide as the page, and its axes."""
     made = Figure((width, height), layout="constrained")
     return made, made.subplots(rows, columns, **options)
+
+
+def count_along(ax: Any, label: str, *, log: bool = False) -> None:
+    """Label a drawn x axis that counts steps or games. `log` applies if they span two decades."""
+    first, last = ax.dataLim.intervalx
+    if log and 0 < 100 * first <= last:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_formatter("")
+    else:
+        ax.locator_params(axis="x", nbins=5, integer=True)
+    ax.set_xlabel(label)
+    ax.xaxis.set_major_formatter("{x:,.0f}")

@@ -8,10 +8,12 @@ from matplotlib import colormaps
 from matplotlib.colors import BoundaryNorm
 
 from tolman.core.arrays import Floats
+from tolman.core.spaces import Spaces
 from tolman.core.vectors import Vectors
 from tolman.learning.policies import FunctionPolicy
 from tolman.report.page import Page
 from tolman.report.style import VALUE_COLOURS, figure
+from tolman.report.wording import short
 
 _SIDE = 60
 _MOST_SLICES = 3
@@ -46,14 +48,14 @@ def show_surfaces(page: Page, policy: FunctionPolicy, visited: Floats) -> None:
     page.picture(made, f"The {'learned value and the ' * valued}action in each state.{held}{seen}")
 
 
-def show_episode(page: Page, policy: FunctionPolicy, states: Floats, actions: Any, rewards: Floats) -> None:
-    assert isinstance(policy.states, Vectors)
+def show_episode(page: Page, spaces: Spaces, states: Floats, actions: Any, rewards: Floats) -> None:
+    assert isinstance(spaces.states, Vectors)
     made, axes = figure(3, 1, height=5.4, sharex=True, height_ratios=[2, 1, 1])
-    axes[0].plot(states[:, :_MOST_LINES], label=_names(policy.states)[:_MOST_LINES], linewidth=1.2)
+    axes[0].plot(states[:, :_MOST_LINES], label=_names(spaces.states)[:_MOST_LINES], linewidth=1.2)
     axes[0].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     axes[1].plot(actions if actions.ndim == 1 else actions[:, :_MOST_LINES], drawstyle="steps-post", linewidth=1)
-    if actions.ndim == 1 and policy.actions.size <= _MOST_NAMED:
-        axes[1].set_yticks(range(policy.actions.size), [str(label) for label in policy.actions])
+    if actions.ndim == 1 and spaces.actions.size <= _MOST_NAMED:
+        axes[1].set_yticks(range(spaces.actions.size), list(map(short, spaces.actions)))
     axes[2].plot(rewards.cumsum(), color="C1")
     for ax, label in zip(axes, ("state", "action", "return so far"), strict=True):
         ax.set_ylabel(label)
@@ -65,7 +67,7 @@ def show_episode(page: Page, policy: FunctionPolicy, states: Floats, actions: An
 def _names(states: Vectors) -> list[str]:
     """The user's own, where each coordinate has one."""
     keys = getattr(states.coding, "keys", ())
-    return list(map(str, keys)) if len(keys) == len(states.low) else states.names("state")
+    return list(map(short, keys)) if len(keys) == len(states.low) else states.names("state")
 
 
 def _slices(policy: FunctionPolicy, visited: Floats) -> list[list[int]]:
@@ -100,7 +102,7 @@ def _draw_actions(ax: Any, spans: list[Floats], policy: FunctionPolicy, outputs:
     }
     bar = _draw(ax, spans, outputs.argmax(axis=1), "action", **(colours if n <= 256 else {}), alpha=0.55)
     if bar is not None and n <= _MOST_NAMED:
-        bar.set_ticks(range(n), labels=[str(label) for label in policy.actions])
+        bar.set_ticks(range(n), labels=list(map(short, policy.actions)))
         bar.minorticks_off()
 
 

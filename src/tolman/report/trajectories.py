@@ -4,21 +4,21 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tolman.core.arrays import Floats
-from tolman.report.style import GREY, figure
+from tolman.report.style import GREY, count_along, figure
 
 _MOST_NAMED = 6
 
 
-def trajectory(X: Floats, U: Floats, low: Floats, high: Floats) -> Figure:
+def trajectory(X: Floats, U: Floats, *bounds: Floats) -> Figure:
     made, (above, below) = figure(2, height=5, sharex=True)
     above.plot(X, label=[f"x{i}" for i in range(X.shape[1])])
     below.plot(np.vstack([U, U[-1:]]), drawstyle="steps-post", label=[f"u{a}" for a in range(U.shape[1])])
-    for bound in np.unique([low, high]):
+    for bound in np.unique(bounds):
         if np.isfinite(bound):
             below.axhline(bound, color=GREY, linestyle=":")
     for axes, name, count in ((above, "state", X.shape[1]), (below, "control", U.shape[1])):
         axes.set_ylabel(name)
         if count <= _MOST_NAMED:
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    below.set_xlabel("step")
+    count_along(below, "step")
     return made

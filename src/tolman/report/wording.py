@@ -1,6 +1,6 @@
 """Numbers as people read them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
@@ -13,6 +13,16 @@ def some(labels: Iterable[Any], total: int, most: int = 8) -> str:
     """The first few of a list."""
     shown = [str(label) for label, _ in zip(labels, range(most), strict=False)]
     return ", ".join(shown) + f" and {total - len(shown):,} more" * (total > len(shown))
+
+
+def numbers(vector: Collection[float]) -> str:
+    """Enough of a vector to show a rigid body's state."""
+    return some((figures(x, 4) for x in vector), len(vector), 13)
+
+
+def short(label: object, most: int = 24) -> str:
+    """A label that fits beside an axis."""
+    return text if len(text := str(label)) <= most else f"{text[: most - 1]}…"
 
 
 def counted(n: int, noun: str) -> str:

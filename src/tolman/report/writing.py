@@ -1,9 +1,10 @@
 """Finds the module that describes a result. Each has `summary(result)`, which is cheap, and `page(result)`."""
 
 import importlib
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from tolman.core.errors import SettingError
+from tolman.core.errors import FileError, SettingError
 from tolman.core.files import PathLike, require_writable
 
 Summary: TypeAlias = tuple[str, dict[str, str]]
@@ -15,14 +16,20 @@ def summary(result: Any) -> Summary:
     return found
 
 
-def write_report(result: Any, path: PathLike) -> None:
-    """Write one self-contained HTML page about the result of any verb."""
+def write_report(result: Any, path: PathLike, *, command: str | None = None) -> None:
+    """Write one self-contained HTML page about the result of any verb, and the `command` that gives it again."""
     require_writable(path)
+    require_page_name(path)
     describer = _describer(result)
     from tolman.report.style import styled
 
     with styled():
-        describer.page(result).save(path)
+        describer.page(result).save(path, command)
+
+
+def require_page_name(path: PathLike | None) -> None:
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm", ""):
+        raise FileError(f"A report is a web page. Name it {Path(path).with_suffix('.html')}, not {path}.")
 
 
 def _describer(result: Any) -> Any:

@@ -122,7 +122,8 @@ def draw(page: Page, tests: list[int], results: dict[str, Floats]) -> None:
     trials = {"xscale": "log", "xlabel": "trials of training"}
     picture, axes = figure(1, 3, height=3, sharey=True)
     for ax, (name, result) in zip(axes, results.items(), strict=True):
-        ax.plot(tests, result[:, :2], marker="o", markersize=3, label=["pellets still good", "pellets devalued"])
+        ax.plot(tests, result[:, 0], "o-", markersize=5, label="pellets still good")
+        ax.plot(tests, result[:, 1], "o--", markersize=3, label="pellets devalued")
         ax.set(title=name.replace("_", "-"), **trials)
         ax.xaxis.set_major_formatter("{x:.0f}")
     axes[0].set_ylabel("chance of pressing")

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
@@ -10,16 +10,18 @@ from tolman.cli.output import finish, prepare
 Demonstrations = Annotated[
     list[Path], Argument(help="Tables, .npy or .npz files, or a folder of them.", show_default=False)
 ]
-State = Annotated[str | None, Option(help="The state's columns, with commas. By default all that have no other use.")]
-Episode = Annotated[str | None, Option(help="The column that tells demonstrations apart.")]
-Time = Annotated[str | None, Option(help="The column that orders the rows.")]
+State = Annotated[
+    str | None, options.Columns("The state's columns, with commas. By default all that have no other use.")
+]
+Episode = Annotated[str | None, options.Column("The column that tells demonstrations apart.")]
+Time = Annotated[str | None, options.Column("The column that orders the rows.")]
 Dynamics = Annotated[str | None, Option(help="A model saved by identify, or file.py:name of a function (x, u).")]
 
 
 def align(
     demos: Demonstrations,
     state: State = None,
-    control: Annotated[str | None, Option(help="The controls' columns, with commas.")] = None,
+    control: Annotated[str | None, options.Columns("The controls' columns, with commas.")] = None,
     episode: Episode = None,
     time: Time = None,
     dynamics: Dynamics = None,
@@ -56,7 +58,3 @@ def files_of(demos: list[Path]) -> list[Path]:
     from tolman.control.alignment.sheets import unfolded
 
     return [file for path in demos for file in unfolded(path)]
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Learn from demonstrations")(align)

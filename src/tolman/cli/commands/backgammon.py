@@ -3,11 +3,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from tolman.cli import options
-from tolman.cli.new_files import unused
-from tolman.cli.output import finish, prepare, print_json
+from tolman.cli.output import finish, prepare, print_json, unused
 
 if TYPE_CHECKING:
     from tolman.backgammon.training import Strength
@@ -25,7 +24,7 @@ def train(
     against: Annotated[
         str | None, Option(help="The yardstick for the curve of strength: pretrained, random, a file or none.")
     ] = None,
-    seed: Annotated[int | None, Option(help="The same seed gives the same result. By default 0.")] = None,
+    seed: options.OptionalSeed = None,
     resume: Annotated[
         str | None, Option(help="Go on from pretrained or a file, and by default save to that file.")
     ] = None,
@@ -37,10 +36,12 @@ def train(
 ) -> None:
     """Learn from random weights by self-play. Ctrl-C stops and keeps the run."""
     from tolman import backgammon
+    from tolman.core.saved import require_own_name
 
     continued = Path(resume) if resume and resume != "pretrained" else None
     output = output or continued or unused("player", ".tolman")
     prepare(output, report, inputs=[against, continued if continued != output else None])
+    require_own_name(output)
     step_size = alpha and options.literal(alpha)
     run = backgammon.train(
         games,
@@ -81,7 +82,7 @@ def match(
     from tolman import backgammon
 
     opponent = opponent or ("random" if player == "pretrained" else "pretrained")
-    prepare(report, inputs=[player, opponent])
+    prepare(None, report, inputs=[player, opponent])
     result = backgammon.match(
         player, opponent, games=games, look_ahead=look_ahead, opponent_look_ahead=opponent_look_ahead, seed=seed
     )
@@ -132,10 +133,3 @@ def play(
 
     dice = generator(secrets.randbits(63) if seed is None else seed)
     play_game(Player.load(player), read_unfinished(position or OPENING), position is None, look_ahead, dice)
-
-
-def register(app: Typer) -> None:
-    group = Typer(no_args_is_help=True, help="TD-Gammon: train a player, test it, ask it for a hint or play it.")
-    for command in (train, match, hint, play):
-        group.command()(command)
-    app.add_typer(group, name="backgammon", rich_help_panel="From the lectures")

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 
@@ -11,7 +11,3 @@ def check(
 ) -> None:
     """Try your own problem or agent, and have its mistakes explained."""
     print(tolman.check(subject, problem))
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Look around")(check)

@@ -1,12 +1,13 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
 from tolman.cli.output import finish, prepare
 from tolman.core.errors import SettingError, settings_of
+from tolman.report.writing import require_page_name
 
 
 def compare(
@@ -32,21 +33,19 @@ def compare(
     """Run problems × agents × settings × seeds, and say which agent is better."""
     from tolman.experiments.plan import read_file
 
-    prepare(report, inputs=problems)
-    arguments: dict[str, Any] = {"problems": [(name, options.assignments(with_)) for name in problems]}
+    if out and report and report.parent.resolve() == out.resolve() and not out.exists():
+        require_page_name(report)  # its folder is yet to be made
+    else:
+        prepare(None, report, inputs=problems)
+    arguments: dict[str, Any] = {"problems": [(name, options.problem_options(with_)) for name in problems]}
     if problems[0].endswith(".toml"):
         if len(problems) > 1 or with_ or (settings and not agent):
             raise SettingError("An experiment's file names its own problems, options and settings.")
         arguments = {"problems": None, **read_file(problems[0])}
-    given: dict[str, Any] = {
-        "agents": agent and _with_settings(agent, settings),
-        "seeds": seeds,
-        "seed": seed,
-        "steps": steps,
-    }
-    given |= {"discount": discount, "time_limit": time_limit, "metric": metric, "out": out}
-    arguments = {"agents": None, **arguments, **{name: value for name, value in given.items() if value is not None}}
-    found = tolman.compare(**arguments, workers=workers, cluster=cluster)
+    given = options.given(agents=agent and _with_settings(agent, settings), seeds=seeds, seed=seed, steps=steps)
+    given |= options.given(discount=discount, time_limit=time_limit, metric=metric, out=out)
+    arguments.setdefault("agents", None)
+    found = tolman.compare(**arguments | given, workers=workers, cluster=cluster)
     finish(found, as_json, report=report, extra={"summary": found.summary.to_dicts()})
 
 
@@ -70,7 +69,3 @@ def _grid(text: str) -> list[Any]:
     """Values with commas between them, or in brackets."""
     value = options.literal(text)
     return value if isinstance(value, list) else [options.literal(item) for item in text.split(",")]
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Judge a policy")(compare)

@@ -3,14 +3,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
-from tolman.cli.output import finish, prepare
+from tolman.cli.output import finish, prepare, require_table_name
 from tolman.core.errors import FileError, SettingError
 
-_PANEL = "Control a machine"
+_DEFINES, _AND_OTHERS = "A Python file that defines", "and any other argument by its name."
+Model = Annotated[Path | None, Option(help="A model saved by identify, in place of the file's own.")]
 
 
 def Numbers(help: str, *names: str) -> Any:
@@ -35,16 +36,14 @@ def lqr(
     given = {name: _numbers(name, text) for name, text in typed.items()} | {"horizon": horizon, "discount": discount}
     if system.suffix != ".py":
         given["A"] = tolman.load_model(system)
-    best = _call(tolman.lqr, system, given)
+    best = tolman.lqr(**_arguments(tolman.lqr, system, given))
     arrays = {"gain": best.gain.tolist(), "feedforward": best.feedforward.tolist()}
     finish(best, as_json, output, report, extra=arrays)
 
 
 def optimize_trajectory(
-    problem: Annotated[
-        Path, Argument(help="A Python file that defines dynamics, cost, x0, u_init and any other argument by its name.")
-    ],
-    dynamics: Annotated[Path | None, Option(help="A model saved by identify, in place of the file's own.")] = None,
+    problem: Annotated[Path, Argument(help=f"{_DEFINES} dynamics, cost, x0, u_init {_AND_OTHERS}")],
+    dynamics: Model = None,
     iterations: Annotated[int | None, options.Count("The most passes. By default 500.")] = None,
     tol: Annotated[float | None, Option(help="Stop when a pass promises less than this share of the cost.")] = None,
     as_json: options.Json = False,
@@ -53,10 +52,47 @@ def optimize_trajectory(
 ) -> None:
     """From dynamics and a cost to a locally optimal trajectory, and the feedback that holds it."""
     prepare(output, report, inputs=[problem, dynamics])
-    if problem.suffix != ".py":
-        raise FileError(f"{problem} must be a Python file that defines dynamics, cost, x0 and u_init.")
     given = {"dynamics": dynamics and tolman.load_model(dynamics), "iterations": iterations, "tol": tol}
-    finish(_call(tolman.optimize_trajectory, problem, given), as_json, output, report)
+    plan = tolman.optimize_trajectory(**_arguments(tolman.optimize_trajectory, problem, given))
+    finish(plan, as_json, output, report)
+
+
+def receding_horizon(
+    problem: Annotated[Path, Argument(help=f"{_DEFINES} dynamics, cost, x0, u_init {_AND_OTHERS}")],
+    steps: Annotated[int | None, options.Count("How long to run. By default twice as long as u_init.")] = None,
+    dynamics: Model = None,
+    iterations: Annotated[int | None, options.Count("The passes of each plan. By default 5.")] = None,
+    as_json: options.Json = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the states and controls as a table.")] = None,
+    report: options.Report = None,
+) -> None:
+    """Run the dynamics from x0, planning again at every step."""
+    prepare(output, report, inputs=[problem, dynamics])
+    require_table_name(output)
+    given = {"dynamics": dynamics and tolman.load_model(dynamics), "iterations": iterations}
+    posed = _arguments(tolman.receding_horizon, problem, given)
+    policy = tolman.receding_horizon(**posed)
+    steps = 2 * len(posed["u_init"]) if steps is None else steps
+    run = tolman.steer(policy, posed["dynamics"], posed["cost"], posed["x0"], steps=steps)
+    finish(run, as_json, output, report, save=run.save)
+
+
+def fit_values(
+    problem: Annotated[Path, Argument(help=f"{_DEFINES} dynamics, cost, states, controls {_AND_OTHERS}")],
+    dynamics: Model = None,
+    discount: Annotated[float | None, Option(help="By default 0.99.")] = None,
+    features: Annotated[str | None, Option(help="radial, the default, or polynomial.")] = None,
+    centres: Annotated[int | None, options.Count("How many radial features. By default 300.")] = None,
+    degree: Annotated[int | None, options.Count("Of polynomial features. By default 2.")] = None,
+    as_json: options.Json = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the policy.")] = None,
+    report: options.Report = None,
+) -> None:
+    """From dynamics and a cost to a policy for every start, by least-squares value iteration."""
+    prepare(output, report, inputs=[problem, dynamics])
+    given = {"dynamics": dynamics and tolman.load_model(dynamics), "discount": discount}
+    settings = {"features": features, "centres": centres, "degree": degree}
+    finish(tolman.fit_values(**_arguments(tolman.fit_values, problem, given | settings)), as_json, output, report)
 
 
 def airshow(
@@ -84,21 +120,16 @@ def _numbers(name: str, text: str | None) -> Any:
     return value
 
 
-def _call(verb: Callable[..., Any], path: Path, given: dict[str, Any]) -> Any:
-    """Call a verb with the options that were given, and with whatever a Python file defines of its other arguments."""
+def _arguments(verb: Callable[..., Any], path: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, and whatever a Python file defines of the verb's other arguments."""
     from tolman.api.loading import users_object
 
     defined = users_object(f"{path}:__dict__") if path.suffix == ".py" else {}
     parameters = inspect.signature(verb).parameters
-    arguments = {name: defined[name] for name in parameters if name in defined}
+    arguments = {name: defined[name] for name in parameters if name in defined} | options.given(**given)
     if isinstance(arguments.get("N"), int):  # a count of the file's own, and not LQR's cross term
         del arguments["N"]
-    arguments |= {name: value for name, value in given.items() if value is not None}
     if missing := [name for name, each in parameters.items() if each.default is each.empty and name not in arguments]:
-        raise FileError(f"{path} must define {', '.join(missing)}.")
-    return verb(**arguments)
-
-
-def register(app: Typer) -> None:
-    for command in (lqr, optimize_trajectory, airshow):
-        app.command(rich_help_panel=_PANEL)(command)
+        must = "must define" if path.suffix == ".py" else "must be a Python file that defines"
+        raise FileError(f"{path} {must} {', '.join(missing)}.")
+    return arguments

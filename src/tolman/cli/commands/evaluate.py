@@ -1,10 +1,10 @@
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
-from tolman.cli.log_options import reading_a_log, table_option
+from tolman.cli.log_options import reading_a_log
 from tolman.cli.output import finish, prepare
 from tolman.core.errors import SettingError
 from tolman.core.tables import is_table
@@ -20,8 +20,8 @@ def evaluate(
     horizon: Annotated[int | None, options.Count("Count only so many steps.")] = None,
     average: Annotated[bool, Option("--average", help="The reward per step, in the long run.")] = False,
     start: Annotated[str | None, Option(metavar="STATE", help="The state in which a model starts.")] = None,
-    probability: Annotated[str | None, table_option("COLUMN", "A model's column of probabilities.")] = None,
-    rewards: Annotated[str | None, table_option("FILE", "A second table, with a model's rewards.")] = None,
+    probability: Annotated[str | None, options.Column("A model's column of probabilities.")] = None,
+    rewards: Annotated[str | None, options.Column("A second table, with a model's rewards.", "FILE")] = None,
     episodes: Annotated[int | None, options.Count("Simulate so many episodes, even if there is a model.")] = None,
     seed: options.Seed = 0,
     with_: options.With = None,
@@ -31,16 +31,11 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """How good a policy is: exactly given a model, and else with an interval. On a log, its gain over practice."""
-    prepare(report, inputs=[policy, problem, rewards])
-    of_model: dict[str, Any] = {"start": start, "probability": probability, "rewards": rewards}
-    given = reading | {name: text for name, text in of_model.items() if text is not None}
+    prepare(None, report, inputs=[policy, problem, rewards, *(with_ or ())])
+    given = reading | options.given(start=start, probability=probability, rewards=rewards)
     given |= options.problem_options(with_, masks)
     source, given = (problem, given) if is_table(problem) else (tolman.load(problem, **given), {})
     asked: dict[str, Any] = {"discount": discount, "horizon": horizon, "episodes": episodes, "seed": seed}
     for name in given.keys() & {*asked, "average", "policy", "problem"}:
         raise SettingError(f"With a table, give {name} as an argument of its own, and not in --with.")
     finish(tolman.evaluate(policy, source, average=average, **asked, **given), as_json, report=report)
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Judge a policy")(evaluate)

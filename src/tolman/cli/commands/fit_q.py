@@ -1,30 +1,27 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
+from tolman.cli.options import Column, Columns
 from tolman.cli.output import finish, prepare
-
-
-def _column(what: str) -> Any:
-    return Option(help=what, rich_help_panel="Columns", show_default=False)
 
 
 def fit_q(
     log: Annotated[Path, Argument(help="A table with a row for each step.", show_default=False)],
     regressor: Annotated[str, Option(help="trees, knn or svr.")] = "trees",
-    discount: float = 0.99,
+    discount: Annotated[float, Option(help="What a reward one step later is worth.")] = 0.99,
     iterations: Annotated[int | None, options.Count("By default, enough for the discount.")] = None,
     alpha: Annotated[float, Option(help="The share of the way to its target that a label goes.")] = 1.0,
-    state: Annotated[str | None, _column("The state's, with commas between them.")] = None,
-    action: Annotated[str | None, _column("The action's.")] = None,
-    reward: Annotated[str | None, _column("The reward's.")] = None,
-    cost: Annotated[str | None, _column("The cost's, in place of a reward.")] = None,
-    next_state: Annotated[str | None, _column("The next state's. Without them, the episode's next row.")] = None,
-    episode: Annotated[str | None, _column("The one that tells episodes apart.")] = None,
-    done: Annotated[str | None, _column("The one that marks a step that ended its episode.")] = None,
+    state: Annotated[str | None, Columns("The state's, with commas between them.")] = None,
+    action: Annotated[str | None, Columns("The action's.")] = None,
+    reward: Annotated[str | None, Column("The reward's.")] = None,
+    cost: Annotated[str | None, Column("The cost's, in place of a reward.")] = None,
+    next_state: Annotated[str | None, Columns("The next state's. Without them, the episode's next row.")] = None,
+    episode: Annotated[str | None, Column("The one that tells episodes apart.")] = None,
+    done: Annotated[str | None, Column("The one that marks a step that ended its episode.")] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
     output: options.Output = None,
@@ -51,7 +48,3 @@ def fit_q(
         done=done,
     )
     finish(found, as_json, output, report)
-
-
-def register(app: Typer) -> None:
-    app.command("fit-q", rich_help_panel="Find a policy")(fit_q)

@@ -1,16 +1,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
 from tolman.cli.output import finish, prepare
 from tolman.core.errors import SettingError
 
-Columns = "columns, with commas. * is a wildcard."
-State = Annotated[str | None, Option("--state", "--states", help=f"The state's {Columns}")]
-Control = Annotated[str | None, Option("--control", "--controls", help=f"The control's {Columns}")]
+_SEVERAL = "columns, with commas. * is a wildcard."
+State = Annotated[str | None, options.Columns(f"The state's {_SEVERAL}", "--state", "--states")]
+Control = Annotated[str | None, options.Columns(f"The control's {_SEVERAL}", "--control", "--controls")]
 Limits = Annotated[
     list[str] | None,
     Option("--limit", "--limits", metavar="COLUMN=LOW:HIGH", help="Leave out rows beyond these, as in z=0.4: ."),
@@ -21,8 +21,8 @@ def identify(
     recordings: Annotated[list[Path], Argument(help="Tables with a row for each sample.", show_default=False)],
     state: State = None,
     control: Control = None,
-    time: Annotated[str | None, Option(help="The column of times. By default t or time.")] = None,
-    episode: Annotated[str | None, Option(help="The column that tells recordings in one file apart.")] = None,
+    time: Annotated[str | None, options.Column("The column of times. By default t or time.")] = None,
+    episode: Annotated[str | None, options.Column("The column that tells recordings in one file apart.")] = None,
     dt: Annotated[float | None, Option(help="The time between rows.")] = None,
     limits: Limits = None,
     features: Annotated[str, Option(help="linear, polynomial, radial, local, or file.py:name.")] = "auto",
@@ -45,8 +45,10 @@ def identify(
 ) -> None:
     """From recordings of a machine to a model of its dynamics, with its error on held-out data."""
     from tolman.api.loading import users_object
+    from tolman.core.saved import require_own_name
 
     prepare(output, report, inputs=[*recordings, features])
+    require_own_name(output)
     if output and ".py:" in features:
         raise SettingError("A saved file holds no code, so a model on your own features cannot be saved.")
     measuring = gusts or substeps > 1  # physical parameters are those of one row's step
@@ -79,7 +81,3 @@ def _limit(text: str) -> tuple[str, Any]:
     if not name or span.count(":") != 1:
         raise SettingError(f"{text!r} must have the form column=low:high, as in motor*=0:65535 or z=0.4: .")
     return name.strip(), tuple(options.literal(end) if end.strip() else None for end in span.split(":"))
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Control a machine")(identify)

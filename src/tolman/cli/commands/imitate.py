@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import tolman
 from tolman.cli import options
@@ -12,7 +12,7 @@ def imitate(
     demos: align.Demonstrations,
     state: align.State = None,
     action: Annotated[
-        str | None, Option(help="The action's columns, with commas. With none, an action is the change of state.")
+        str | None, options.Columns("The action's columns, with commas. With none, an action is the change of state.")
     ] = None,
     episode: align.Episode = None,
     time: align.Time = None,
@@ -46,7 +46,3 @@ def imitate(
         time=time,
     )
     finish(policy, as_json, output, report, save=policy.save)
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Learn from demonstrations")(imitate)

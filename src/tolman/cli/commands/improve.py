@@ -1,6 +1,6 @@
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
@@ -24,7 +24,3 @@ def improve(
     """From a log of past decisions to changes that are worth a pilot, with held-out evidence."""
     prepare(output, report, inputs=[log, *(forbid or ())])
     finish(tolman.improve(log, discount=discount, forbid=forbid, seed=seed, **reading), as_json, output, report)
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Find a policy")(improve)

@@ -1,13 +1,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import tolman
 from tolman.cli import options
 from tolman.cli.commands import align
-from tolman.cli.output import finish, prepare
-from tolman.core.errors import FileError, SettingError, settings_of
+from tolman.cli.output import finish, prepare, require_table_name
+from tolman.core.errors import SettingError
 
 
 def infer_reward(
@@ -27,7 +27,7 @@ def infer_reward(
     steps: Annotated[int | None, options.Count("The agent's steps in each round. By default 200,000.")] = None,
     settings: options.Set = None,
     state: align.State = None,
-    action: Annotated[str | None, Option(help="The action's column.")] = None,
+    action: Annotated[str | None, options.Columns("The action's column.")] = None,
     episode: align.Episode = None,
     time: align.Time = None,
     on: Annotated[str | None, Option(help="A changed model, which --with also sets. -o saves its best policy.")] = None,
@@ -41,18 +41,14 @@ def infer_reward(
 ) -> None:
     """From demonstrations to a reward that explains them, and a policy that matches them."""
     from tolman.core.export import write_table
-    from tolman.core.policy import TABLE_SUFFIXES
     from tolman.core.tables import is_table
 
     if not (demos or is_table(problem) or Path(problem).is_dir()):
         raise SettingError(f"Name the demonstrations too, as in: tolman infer-reward {problem} demos.csv")
     files = demos or [Path(problem)]
-    prepare(output, report, reward, inputs=[problem, features, agent, on, *align.files_of(files)])
-    if reward and reward.suffix.lower() not in TABLE_SUFFIXES:
-        raise FileError(f"A reward is saved as .csv, .tsv or .parquet, and {reward} is none of them.")
-    given = options.assignments(settings)
-    if clash := sorted(given.keys() & {"problem", "demos", "features", *settings_of(tolman.infer_reward)}):
-        raise SettingError(f"{clash[0]} is not a setting of the agent, but of the command.")
+    prepare(output, report, reward, inputs=[problem, features, agent, on, *(with_ or ()), *align.files_of(files)])
+    require_table_name(reward)
+    given = options.agent_settings(settings, tolman.infer_reward)
     chosen = options.problem_options(with_, masks)
     world, changed = tolman.load(problem, **chosen) if demos else None, on and tolman.load(on, **chosen)
     given |= {"method": method, "discount": discount, "rounds": rounds, "tol": tol, "penalty": penalty, "seed": seed}
@@ -63,7 +59,3 @@ def infer_reward(
     lists = {"weights": found.weights.tolist(), "features": found.feature_names, "margins": found.margins.tolist()}
     save = tolman.solve(found.on(changed)).policy.save if changed else None
     finish(found, as_json, output, report, save=save, extra=lists)
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Learn from demonstrations")(infer_reward)

@@ -2,14 +2,14 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from typer import Argument, Typer
+from typer import Argument
 
 from tolman.cli import options
 from tolman.cli.output import print_facts, print_json
 from tolman.core.errors import pick, settings_of
 
 
-def listing(
+def list_(
     name: Annotated[str | None, Argument(help="`agents`, `problems`, or one of them, to see its settings.")] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -50,7 +50,3 @@ def _describe(name: str, function: Callable[..., Any], option: str, as_json: boo
 
 def _summary(function: Callable[..., Any]) -> str:
     return (inspect.getdoc(function) or "").partition("\n")[0]
-
-
-def register(app: Typer) -> None:
-    app.command("list", rich_help_panel="Look around")(listing)

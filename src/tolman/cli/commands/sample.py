@@ -2,11 +2,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import tolman
 from tolman.cli import options
-from tolman.cli.output import prepare, print_json
+from tolman.cli.output import prepare, print_json, require_table_name
 
 
 def sample(
@@ -23,7 +23,8 @@ def sample(
     """Write a log of episodes, with a row for each step."""
     from tolman.core.export import write_csv, write_table
 
-    prepare(output, inputs=[problem, policy])
+    prepare(output, None, inputs=[problem, policy, *(with_ or ())])
+    require_table_name(output)
     loaded = tolman.load(problem, **options.problem_options(with_, masks))
     log = tolman.sample(loaded, policy, episodes=episodes, time_limit=time_limit, seed=seed)
     if output:
@@ -34,7 +35,3 @@ def sample(
         print(f"Wrote {log.height:,} steps of {episodes:,} episodes to {output}.")
     else:
         write_csv(sys.stdout.buffer, log)
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Look around")(sample)

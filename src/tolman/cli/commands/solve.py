@@ -1,14 +1,11 @@
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import tolman
 from tolman.cli import options
+from tolman.cli.options import Column, Columns
 from tolman.cli.output import finish, prepare
-
-
-def _column(help: str, metavar: str = "COLUMN") -> Any:
-    return Option(help=help, metavar=metavar, rich_help_panel="Reading a table")
 
 
 def solve(
@@ -22,16 +19,16 @@ def solve(
     method: Annotated[str, Option(help="value-iteration, policy-iteration, linear-programming, …")] = "auto",
     tol: Annotated[float | None, Option(help="The largest error allowed in any value. By default 1e-6.")] = None,
     start: Annotated[
-        str | None, _column("The state to start in. By default, any that is not terminal.", "STATE")
+        str | None, Column("The state to start in. By default, any that is not terminal.", "STATE")
     ] = None,
-    state: Annotated[str | None, _column("The state's column, or several with commas.")] = None,
-    action: Annotated[str | None, _column("The action's column.")] = None,
-    next_state: Annotated[str | None, _column("The next state's column, or several.")] = None,
-    probability: Annotated[str | None, _column("The probability's column.")] = None,
-    reward: Annotated[str | None, _column("The reward's column.")] = None,
-    cost: Annotated[str | None, _column("The cost's column.")] = None,
-    done: Annotated[str | None, _column("The column that marks outcomes that end the episode.")] = None,
-    rewards: Annotated[str | None, _column("A second table, with the rewards.", "FILE")] = None,
+    state: Annotated[str | None, Columns("The state's column, or several with commas.")] = None,
+    action: Annotated[str | None, Columns("The action's column.")] = None,
+    next_state: Annotated[str | None, Columns("The next state's column, or several.")] = None,
+    probability: Annotated[str | None, Column("The probability's column.")] = None,
+    reward: Annotated[str | None, Column("The reward's column.")] = None,
+    cost: Annotated[str | None, Column("The cost's column.")] = None,
+    done: Annotated[str | None, Column("The column that marks outcomes that end the episode.")] = None,
+    rewards: Annotated[str | None, Column("A second table, with the rewards.", "FILE")] = None,
     with_: options.With = None,
     masks: options.Masks = None,
     as_json: options.Json = False,
@@ -39,11 +36,10 @@ def solve(
     report: options.Report = None,
 ) -> None:
     """From a model to the optimal policy, with a proven error bound."""
-    prepare(output, report, inputs=[problem, rewards])
-    reading = {"state": state, "action": action, "next_state": next_state, "probability": probability, "done": done}
-    reading |= {"reward": reward, "cost": cost, "rewards": rewards, "start": start}
-    given = {name: text for name, text in reading.items() if text is not None}
-    loaded = tolman.load(problem, **given, **options.problem_options(with_, masks))
+    prepare(output, report, inputs=[problem, rewards, *(with_ or ())])
+    given = options.given(state=state, action=action, next_state=next_state, probability=probability, done=done)
+    given |= options.given(reward=reward, cost=cost, rewards=rewards, start=start)
+    loaded = tolman.load(problem, **options.problem_options(with_, masks) | given)
     best = tolman.solve(
         loaded, discount=discount, horizon=horizon, average=average, minimize=minimize, tol=tol, method=method
     )
@@ -52,7 +48,3 @@ def solve(
 
 def _terminal_states(mdp: "tolman.MDP") -> list[str]:
     return [str(mdp.states.label(s)) for s in mdp.terminal.nonzero()[0][:1000].tolist()]
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Find a policy")(solve)

@@ -3,13 +3,12 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 import tolman
 from tolman.cli import options
-from tolman.cli.new_files import unused
-from tolman.cli.output import finish, prepare, print_json
-from tolman.core.errors import SettingError, settings_of
+from tolman.cli.output import finish, prepare, print_json, unused
+from tolman.core.errors import SettingError
 
 
 def train(
@@ -20,7 +19,7 @@ def train(
     settings: options.Set = None,
     discount: options.Discount = None,
     time_limit: options.TimeLimit = None,
-    seed: Annotated[int | None, Option(help="The same seed gives the same result. By default 0.")] = None,
+    seed: options.OptionalSeed = None,
     resume: Annotated[Path | None, Option(help="Go on from a run that was saved with -o.")] = None,
     with_: options.With = None,
     masks: options.Masks = None,
@@ -29,23 +28,23 @@ def train(
     report: options.Report = None,
 ) -> None:
     """From a simulator to a learned policy. Ctrl-C stops and keeps the run."""
-    prepare(output, report, inputs=[problem, agent])
-    prepare(report, inputs=[resume])
-    given = options.assignments(settings)
-    if clash := sorted(given.keys() & {"problem", "agent", *settings_of(tolman.train)}):
-        raise SettingError(f"{clash[0]} is not a setting of the agent. Use --{clash[0].replace('_', '-')}.")
+    if named_agent and agent not in ("auto", named_agent):
+        raise SettingError(f"Name one agent, not both {agent} and {named_agent}. `tolman compare` takes several.")
+    agent = named_agent or agent
+    prepare(output, report, inputs=[problem, agent, *(with_ or ()), *(settings or ())])
+    prepare(None, report, inputs=[resume])
+    given = options.agent_settings(settings, tolman.train)
     loaded = tolman.load(problem, **options.problem_options(with_, masks))
     _require_fitting_format(loaded, output)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Interrupted")
         plan = {"steps": steps, "discount": discount, "time_limit": time_limit, "seed": seed, "resume": resume}
-        run = tolman.train(loaded, named_agent or agent, **plan, **given)  # type: ignore[arg-type]
+        run = tolman.train(loaded, agent, **plan, **given)  # type: ignore[arg-type]
     if run.interrupted:
         _keep(run, output, as_json)
     if output:
         run.save(output)  # before scoring, which can be slow or fail
-    scores = {"policy_value": run.policy_value}
-    scores |= {} if run.optimal_value is None else {"optimal_value": run.optimal_value}
+    scores = options.given(policy_value=run.policy_value, optimal_value=run.optimal_value)
     finish(run, as_json, output, report, save=lambda _: None, extra=scores)
 
 
@@ -68,7 +67,3 @@ def _keep(run: "tolman.Run", output: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(run.scalars())
     raise Exit(130)
-
-
-def register(app: Typer) -> None:
-    app.command(rich_help_panel="Find a policy")(train)

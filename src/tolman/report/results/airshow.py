@@ -63,7 +63,7 @@ def _poses(path: Floats) -> Any:
 def _side_view(show: Airshow) -> "Figure":
     from tolman.report.style import BLUE, ORANGE, figure
 
-    made, axes = figure(height=2.4)
+    made, axes = figure(height=2.0)
     for k, path in enumerate(show.demonstrations[:_MOST_DRAWN]):
         axes.plot(path[:, 0], -path[:, 2], color=ORANGE, alpha=0.5, linewidth=0.7, label="demonstrations" * (k == 0))
     axes.plot(show.inferred[:, 0], -show.inferred[:, 2], color="black", label="inferred")
@@ -87,6 +87,7 @@ def _errors(show: Airshow) -> "Figure":
         path = show.rounds[k].path
         error = np.linalg.norm((path - show.inferred[: len(path)])[:, :3], axis=1)
         right.plot(DT * np.arange(len(path)), error, color=GREY if k == 0 else None, label=f"round {k + 1}")
+    right.margins(y=0.2)
     right.set(title="From the inferred path, in one flight", xlabel="time (s)", ylim=0)
-    right.legend()
+    right.legend(loc="upper center", ncols=2)
     return made

@@ -50,8 +50,9 @@ def page(found: Alignment) -> Page:
 
     made.heading("Timing")
     picture, ax = figure(height=3)
-    for tau in found.times[:MOST_PATHS]:
+    for k, tau in enumerate(found.times[:MOST_PATHS]):
         ax.plot(tau, np.arange(len(tau)) - tau, linewidth=1.2)
+        ax.annotate(f" {k}", (tau[-1], len(tau) - 1 - tau[-1]), color=f"C{k}", size=8, va="center")
     ax.set(xlabel="step of the trajectory", ylabel="steps behind")
     made.picture(picture, "How far each demonstration has fallen behind their mean timing.")
     distances = np.sqrt(((found.aligned - found.trajectory) ** 2).sum(axis=2).mean(axis=1))

@@ -1,6 +1,7 @@
 """Describes a comparison of agents."""
 
 import json
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,31 +10,51 @@ import polars as pl
 from tolman.experiments.comparison import Comparison
 from tolman.experiments.statistics import with_interval
 from tolman.report.page import Page
-from tolman.report.wording import counted, figures
+from tolman.report.wording import counted, figures, short
 from tolman.report.writing import Summary
 
+_MOST_NAMED = 3
 _MEANING = {"policy_value": "the value of the final policy", "total_reward": "the total while learning"}
 
 
 def summary(found: Comparison) -> Summary:
     failures = f", of which {found.failed:,} failed" * bool(found.failed)
-    headline = (
-        f"{counted(found.n_runs + found.fresh.height, 'run')} of {counted(found.steps, 'step')}{failures}. "
-        f"A score is {_MEANING[found.metric]}: its interquartile mean over seeds, with a 95% interval."
-    )
-    facts = {}
+    work = f"{counted(found.n_runs + found.fresh.height, 'run')} of {counted(found.steps, 'step')}{failures}."
+    facts = {"Score": f"{_MEANING[found.metric]}: its interquartile mean over seeds, with a 95% interval"}
     for row in found.summary.iter_rows(named=True):
         score, lower, upper = (figures(row[name], 4) for name in ("score", "lower", "upper"))
-        facts[f"{row['problem']}, {_name(row)}"] = f"{score} ({lower} to {upper})"
+        facts[f"{row['problem']}, {row['agent']} {_spelled(row['settings'])}".strip()] = f"{score} ({lower} to {upper})"
     if found.failed:
         facts["First failure"] = pl.concat([found.runs, found.fresh])["error"].drop_nulls()[0]
     if found.out:
         facts["Stored"] = f"in {found.out}; {found.computed:,} new"
-    return headline, facts
+    return " ".join([*_leaders(found.beats), work]), facts
 
 
-def _name(row: dict[str, Any]) -> str:
-    return " ".join([row["agent"], *(f"{name}={value}" for name, value in json.loads(row["settings"]).items())])
+def _leaders(beats: pl.DataFrame) -> list[str]:
+    """On each problem, the agent that fares best against its closest rival."""
+    if beats.is_empty():
+        return []
+    closest = beats.sort("chance", maintain_order=True).unique(["problem", "agent"], keep="first", maintain_order=True)
+    problems = beats["problem"].unique(maintain_order=True)
+    leaders = [closest.filter(problem=problem).row(-1) for problem in problems]
+    if len(leaders) > _MOST_NAMED:
+        wins = Counter(agent for _, agent, _, chance in leaders if chance > 0.5).most_common()
+        return [f"{agent} leads on {count:,} of {len(leaders):,} problems." for agent, count in wins[:_MOST_NAMED]]
+    return [
+        f"On {problem}, a run of {agent} beats one of {other} {chance:.0%} of the time."
+        if chance > 0.5
+        else f"On {problem}, no agent leads."
+        for problem, agent, other, chance in leaders
+    ]
+
+
+def _spelled(settings: str) -> str:
+    return " ".join(f"{name}={value}" for name, value in json.loads(settings).items())
+
+
+def _readable(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(settings=pl.Series(map(_spelled, table["settings"]), dtype=pl.String))
 
 
 def page(found: Comparison) -> Page:
@@ -48,12 +69,11 @@ def page(found: Comparison) -> Page:
         made.picture(
             _draw(rows, found.scored.filter(problem=problem), found.metric),
             "Left: the score of each seed, and their interquartile mean with its interval. "
-            "Right: reward per step while learning, in the same way.",
+            "Right: what a step paid while learning, in the same way and the same colours.",
         )
         regret = " Regret is exact: the sum over a run's steps of V*(s) − Q*(s, a)." * (rows["mean_regret"].count() > 0)
-        made.table(
-            rows.select(c for c in rows.columns[1:] if rows[c].count()), f"Each agent at its best settings.{regret}"
-        )
+        best = _readable(rows).select(name for name in rows.columns[1:] if rows[name].count())
+        made.table(best, f"Each agent at its best settings.{regret}")
         if (beats := found.beats.filter(problem=problem) if found.beats.height else found.beats).height:
             table = beats.with_columns(pl.col("chance").round(2), other="over " + pl.col("other"))
             made.table(
@@ -63,18 +83,18 @@ def page(found: Comparison) -> Page:
     if found.fresh.height:
         tried = found.runs.group_by("problem", "agent", "settings", maintain_order=True).agg(pl.mean(found.metric))
         made.heading("Every setting tried")
-        made.table(tried, "Means on the first seeds.")
+        made.table(_readable(tried), "Means on the first seeds.")
     if found.failed:
         made.heading("Failures")
-        failures = pl.concat([found.runs, found.fresh]).drop_nulls("error")
+        failures = _readable(pl.concat([found.runs, found.fresh]).drop_nulls("error"))
         made.table(failures.select("problem", "agent", "settings", "seed", "error"), "Each counts as the worst score.")
     return made
 
 
 def _draw(rows: pl.DataFrame, runs: pl.DataFrame, metric: str) -> Any:
-    from tolman.report.style import GREY, figure
+    from tolman.report.style import GREY, count_along, figure
 
-    made, (scores, curves) = figure(1, 2)
+    made, (scores, curves) = figure(1, 2, height=max(3.4, 1 + 0.3 * rows.height))
     for k, row in enumerate(rows.iter_rows(named=True)):
         own, colour = runs.filter(agent=row["agent"]), f"C{k}"
         if not own.height:
@@ -93,8 +113,7 @@ def _draw(rows: pl.DataFrame, runs: pl.DataFrame, metric: str) -> Any:
         scores.legend(loc="lower left", bbox_to_anchor=(0, 1))
     scores.set(xlabel=_MEANING[metric], ylim=(rows.height - 0.4, -0.4))
     scores.locator_params(axis="x", nbins=5)
-    scores.set_yticks(range(rows.height), rows["agent"].to_list())
-    curves.set(xlabel="steps", ylabel="reward per step", xscale="log")
-    curves.xaxis.set_major_formatter("{x:,.0f}")
-    curves.xaxis.set_minor_formatter("")
+    scores.set_yticks(range(rows.height), [short(agent) for agent in rows["agent"]])
+    curves.set_ylabel("reward or cost per step")
+    count_along(curves, "steps", log=True)
     return made

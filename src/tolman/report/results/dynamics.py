@@ -1,13 +1,13 @@
 """Describes a learned model of dynamics."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tolman.models.dynamics import Dynamics
 from tolman.models.fitting import Recipe
 from tolman.report.page import Page
-from tolman.report.wording import counted, some
+from tolman.report.wording import counted, short, some
 from tolman.report.writing import Summary
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ _MOST_PANELS, _ACROSS = 24, 4
 
 def summary(model: Dynamics) -> Summary:
     steps = model.horizon // model.stride
-    ahead = counted(model.horizon, "row") + (f" ({steps * model.dt:.3g} in time)" if model.dt else "")
-    headline = f'{ahead} ahead, the model\'s held-out error is {model.error_ratio:.3g} times that of "nothing changes".'
+    ahead = f"{counted(model.horizon, 'row')} ahead" + (f" (a time of {steps * model.dt:.3g})" if model.dt else "")
+    headline = f'{ahead}, the model\'s held-out error is {model.error_ratio:.3g} times that of "nothing changes".'
     shares = (f"{name} {share:.2g}" for name, share in zip(model.state_names, _shares(model), strict=True))
     facts = {
         "By state": some(shares, model.layout.n, _MOST_PANELS),
@@ -35,8 +35,10 @@ def summary(model: Dynamics) -> Summary:
 def page(model: Dynamics) -> Page:
     import polars as pl
 
-    settings = {"state": ", ".join(model.state_names), "control": ", ".join(model.control_names)}
-    made = Page("A model of the dynamics", *summary(model), settings | vars(model.recipe) | {"horizon": model.horizon})
+    settings: dict[str, Any] = {"state": ", ".join(model.state_names), "control": ", ".join(model.control_names)}
+    settings |= {"features": _describe(model.recipe)}
+    settings |= {name: getattr(model.recipe, name) for name in ("penalty", "lags", "stride", "substeps", "gusts")}
+    made = Page("A model of the dynamics", *summary(model), settings | {"horizon": model.horizon})
     if model.notes:
         made.heading("About the data")
         made.bullets(model.notes)
@@ -87,7 +89,7 @@ def _errors(model: Dynamics) -> "Figure":
         if i < len(names):
             panel.plot(ahead, mine[:, i], label="the model")
             panel.plot(ahead, unchanged[:, i], "--", color=GREY, label="nothing changes")
-            panel.set_title(names[i])
+            panel.set_title(short(names[i], 20))
         else:
             panel.remove()
     made.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

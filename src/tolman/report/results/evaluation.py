@@ -31,10 +31,16 @@ def page(found: Evaluation) -> Page:
     settings = {"discount": found.discount, "horizon": found.time_limit, "episodes": found.episodes}
     made = Page("Evaluating a policy", *summary(found), settings)
     picture, ax = figure()
-    spread, unit = (found.values, "states") if found.exact else (found.returns, "episodes")
-    ax.hist(np.asarray(spread)[np.isfinite(np.asarray(spread))], bins=40)
-    ax.axvline(found.value, color="C1", label="from the start")
+    spread, unit = (np.asarray(found.values), "states") if found.exact else (np.asarray(found.returns), "episodes")
+    finite = spread[np.isfinite(spread)]
+    alike = len(finite) and np.allclose(finite, finite[0], rtol=1e-9, atol=0)  # bins cannot part rounding errors
+    ax.hist(finite, bins=41, range=finite[0] + (1 + abs(finite[0])) * np.array([-0.01, 0.01]) if alike else None)
+    ax.axvline(found.value, color="C1", label="from the start" if found.exact else "their mean")
     ax.set(xlabel="value" if found.exact else "return", ylabel=unit)
+    ax.locator_params(axis="y", integer=True)
     ax.legend()
-    made.picture(picture, f"How the policy fares over the {unit}.")
+    infinite = f" Those with no finite value, {len(spread) - len(finite):,}, are left out." * (
+        len(finite) < len(spread)
+    )
+    made.picture(picture, f"How the policy fares over the {unit}.{infinite}")
     return made

@@ -7,7 +7,7 @@ import numpy as np
 from tolman.api.reward import InferredReward, labels_of
 from tolman.core.vectors import Vectors
 from tolman.report.page import MOST_ROWS, Page
-from tolman.report.wording import counted, figures, some
+from tolman.report.wording import counted, figures, short, some
 from tolman.report.writing import Summary
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def summary(found: InferredReward) -> Summary:
     order, names = np.argsort(-found.weights, kind="stable"), found.feature_names
 
     def listing(chosen: list[int]) -> str:
-        return some((f"{names[i]} ({figures(found.weights[i], 3)})" for i in chosen), len(chosen), 4) or "nothing"
+        return some((f"{names[i]} at {figures(found.weights[i], 3)}" for i in chosen), len(chosen), 4) or "nothing"
 
     facts = {
         "Seeks": listing([i for i in order if found.weights[i] > 0]),
@@ -47,8 +47,8 @@ def summary(found: InferredReward) -> Summary:
 
 def page(found: InferredReward) -> Page:
     from tolman.core.export import frame
-    from tolman.report.maps import draw_states
-    from tolman.report.style import figure
+    from tolman.report.maps import draw_states, left_out
+    from tolman.report.style import count_along, figure
 
     settings = {"problem": found.problem.name, "method": found.method, "discount": found.discount, **found.settings}
     made = Page(f"The reward behind demonstrations in {found.problem.name}", *summary(found), settings)
@@ -61,7 +61,7 @@ def page(found: InferredReward) -> Page:
         reward = found.reward if found.reward.ndim == 1 else found.reward.max(axis=1)
         what = "Each state's reward" if found.reward.ndim == 1 else "The highest reward of any action in each state"
         picture = draw_states(states, reward, grid, choice, actions, "reward")
-        made.picture(picture, f"{what}, and the leading policy's action.")
+        made.picture(picture, f"{what}, and the leading policy's action.{left_out(states, grid, choice)}")
     made.text(_CAUTION)
 
     made.heading("Feature expectations")
@@ -73,8 +73,8 @@ def page(found: InferredReward) -> Page:
         made.heading("The margin")
         picture, ax = figure(height=2.6)
         ax.plot(np.arange(1, found.rounds + 1), found.margins, marker="o", markersize=3)
-        ax.set(xlabel="round", ylabel="margin", ylim=(0, None))
-        ax.xaxis.get_major_locator().set_params(integer=True)
+        ax.set(ylabel="margin", ylim=(0, None))
+        count_along(ax, "round")
         made.picture(picture, "By how much some reward still puts the expert ahead of the policies found so far.")
     return made
 
@@ -88,7 +88,7 @@ def _draw_features(found: InferredReward) -> "Figure":
     rows = np.arange(len(shown))
     left.barh(rows - 0.2, found.expert_features[shown], 0.4, label="expert")
     left.barh(rows + 0.2, found.policy_features[shown], 0.4, label="policy")
-    left.set_yticks(rows, [f"{found.feature_names[i]:.24}" for i in shown])
+    left.set_yticks(rows, [short(found.feature_names[i]) for i in shown])
     left.set(xlabel="discounted sum", ylim=(len(shown) - 0.4, -0.6))
     left.legend()
     right.barh(rows, found.weights[shown], 0.6, color=GREY)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tolman.control.ddp import Plan
 from tolman.report.page import Page
-from tolman.report.wording import counted, figures, some
+from tolman.report.wording import counted, figures, numbers
 from tolman.report.writing import Summary
 
 
@@ -14,22 +14,25 @@ def summary(plan: Plan) -> Summary:
     facts = {
         "Passes": f"{plan.iterations:,}",
         "Size": f"{counted(steps, 'step')}, {counted(plan.states.shape[1], 'state')}, {counted(m, 'control')}",
-        "Last state": some((figures(x, 4) for x in plan.states[-1]), plan.states.shape[1], 13),
+        "Last state": numbers(plan.states[-1]),
     }
     if np.isfinite([law.low, law.high]).any():
         facts["At a bound"] = f"{((plan.controls == law.low) | (plan.controls == law.high)).mean():.0%} of the controls"
-    return f"The plan costs {figures(plan.cost)}, {state}. The start cost {figures(plan.initial_cost)}.", facts
+    return f"The plan costs {figures(plan.cost)}, {state}. The first guess cost {figures(plan.initial_cost)}.", facts
 
 
 def page(plan: Plan) -> Page:
-    from tolman.report.style import figure
+    from tolman.report.style import count_along, figure
     from tolman.report.trajectories import trajectory
 
     law = plan.policy.law
-    made = Page("An optimised trajectory", *summary(plan), {"x0": plan.states[0], "low": law.low, "high": law.high})
-    made.picture(trajectory(plan.states, plan.controls, law.low, law.high), "The plan. Dotted lines are bounds.")
+    settings = {"x0": plan.states[0], "low": law.low, "high": law.high}
+    made = Page("An optimised trajectory", *summary(plan), {name: numbers(x) for name, x in settings.items()})
+    dotted = " Dotted lines are bounds." * bool(np.isfinite([law.low, law.high]).any())
+    made.picture(trajectory(plan.states, plan.controls, law.low, law.high), f"The plan.{dotted}")
     drawn, axes = figure(height=2.6)
     axes.plot(plan.costs, marker=".")
-    axes.set(xlabel="steps taken", ylabel="cost")
+    axes.set_ylabel("cost")
+    count_along(axes, "passes that lowered it")
     made.picture(drawn, "The cost as the search went on.")
     return made

@@ -4,7 +4,7 @@ import numpy as np
 
 from tolman.control.regulator import Regulator
 from tolman.report.page import Page
-from tolman.report.wording import counted, figures, some
+from tolman.report.wording import counted, numbers
 from tolman.report.writing import Summary
 
 _MOST_STEPS = 2000
@@ -17,8 +17,8 @@ def summary(best: Regulator) -> Summary:
         fate = "shrink" if best.spectral_radius < 1 else "do not shrink, but change"
         headline = f"Under the optimal law u = k − K x, errors {fate} by a factor of {best.spectral_radius:.4g} a step."
     K, k = best.policy.law.gains[0], np.atleast_2d(best.feedforward)[0]
-    facts = {f"K, row {a}": some((figures(x, 4) for x in row), len(row), 13) for a, row in enumerate(K[:12])}
-    return headline, facts | {"k": some((figures(x, 4) for x in k), len(k), 12)}
+    facts = {f"K, row {a}": numbers(row) for a, row in enumerate(K[:12])}
+    return headline, facts | {"k": numbers(k)}
 
 
 def page(best: Regulator) -> Page:

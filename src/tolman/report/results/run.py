@@ -7,10 +7,12 @@ import numpy as np
 from tolman.api.run import Run
 from tolman.core.arrays import generator
 from tolman.core.policy import StochasticPolicy
+from tolman.core.vectors import Vectors
 from tolman.learning.examining import LONGEST_TRIAL
 from tolman.learning.policies import FunctionPolicy
 from tolman.learning.rollouts import roll_out
 from tolman.problems.problem import open_stage
+from tolman.problems.world import Stage
 from tolman.report.page import Page
 from tolman.report.results import evaluation
 from tolman.report.wording import counted, figures
@@ -22,9 +24,9 @@ _EPISODES_SHOWN = 10
 def summary(run: Run) -> Summary:
     digits = 7 if run.evaluation.exact else 4
     optimum = "" if run.optimal_value is None else f" The optimum is {figures(run.optimal_value, digits)}."
-    headline = (
-        f"{run.problem.name}: the learned policy is worth {figures(run.policy_value, digits)} from the start.{optimum}"
-    )
+    verb = "costs" if getattr(run.problem, "minimize", False) else "is worth"
+    policy = "the given policy" if run.agent == "td" else "the learned policy"
+    headline = f"{run.problem.name}: {policy} {verb} {figures(run.policy_value, digits)} from the start."
     facts = {
         "Agent": run.agent,
         "Experience": f"{counted(run.steps, 'step')}, {counted(run.episodes, 'finished episode')}",
@@ -32,34 +34,35 @@ def summary(run: Run) -> Summary:
     }
     if run.evaluation.mean_return is not None:
         facts["Return of an episode"] = f"{figures(run.evaluation.mean_return, 4)} on average, undiscounted"
-    return headline, facts | evaluation.facts(run.evaluation)
+    return headline + optimum, facts | evaluation.facts(run.evaluation)
 
 
 def page(run: Run) -> Page:
     from tolman.report.curves import show_exploration, show_learning
-    from tolman.report.maps import draw_states, show_policy
+    from tolman.report.maps import draw_states, left_out, show_policy
 
     plan = {"problem": run.problem.name, "agent": run.agent, "steps": run.steps, "discount": run.discount}
     settings = {name: value for name, value in run.settings.items() if value is not None}
     made = Page(f"Learning {run.problem.name}", *summary(run), plan | {"seed": run.seed} | settings)
     show_learning(made, run)
     show_exploration(made, run)
-    if isinstance(run.policy, FunctionPolicy):
-        _show_function(made, run, run.policy)
-    grid = getattr(run.problem, "grid", None)
-    show_policy(made, run.policy, grid, "The learned value and action of each state")
+    stage = open_stage(run.problem, run.evaluation.time_limit)
+    if isinstance(stage.spaces.states, Vectors):
+        _show_among_vectors(made, run, stage)
+    show_policy(made, run.policy, run.problem, "The learned value and action of each state")
     if run.values is not None and isinstance(run.policy, StochasticPolicy):
+        states, grid = run.policy.states, getattr(run.problem, "grid", None)
         made.heading("Values")
-        made.picture(draw_states(run.policy.states, run.values, grid), "The learned value of each state.")
+        made.picture(draw_states(states, run.values, grid), f"The learned value of each state.{left_out(states, grid)}")
     return made
 
 
-def _show_function(made: Page, run: Run, policy: FunctionPolicy) -> None:
+def _show_among_vectors(made: Page, run: Run, stage: Stage) -> None:
     from tolman.report.surfaces import show_episode, show_surfaces
 
-    stage = open_stage(run.problem, run.evaluation.time_limit)
-    log: Any = roll_out(stage, policy, _EPISODES_SHOWN, LONGEST_TRIAL, generator(run.seed, 3), record=True).agent
+    log: Any = roll_out(stage, run.policy, _EPISODES_SHOWN, LONGEST_TRIAL, generator(run.seed, 3), record=True).agent
     episode, states, actions, _ = log.steps()
     first = int(np.count_nonzero(episode == 0))
-    show_surfaces(made, policy, states)
-    show_episode(made, policy, states[:first], actions[:first], log.reward[:first])
+    if isinstance(run.policy, FunctionPolicy):
+        show_surfaces(made, run.policy, states)
+    show_episode(made, stage.spaces, states[:first], actions[:first], log.reward[:first])

@@ -18,6 +18,8 @@ def summary(best: Solution) -> Summary:
         "Method": f"{best.method}, {counted(best.iterations, 'iteration')}",
         "Model": f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}",
     }
+    starts = np.flatnonzero(mdp.start)
+    facts["Start"] = str(mdp.states.label(int(starts[0]))) if len(starts) == 1 else f"drawn from {len(starts):,} states"
     if len(terminal := np.flatnonzero(mdp.terminal)):
         facts["Terminal"] = some(map(mdp.states.label, terminal[:8].tolist()), len(terminal))
     return headline, facts
@@ -38,5 +40,5 @@ def page(best: Solution) -> Page:
     settings = {"problem": best.mdp.name, "discount": best.discount, "horizon": best.horizon}
     settings |= {"average": best.gain is not None, "minimize": best.minimize}
     made = Page(f"Solving {best.mdp.name}", *summary(best), settings)
-    show_policy(made, best.policy, best.mdp.grid, "The optimal value and action of each state")
+    show_policy(made, best.policy, best.mdp, "The optimal value and action of each state")
     return made

@@ -24,18 +24,17 @@ def summary(run: Training) -> Summary:
 
 
 def page(run: Training) -> Page:
-    from tolman.report.style import GREY, figure
+    from tolman.report.style import GREY, count_along, figure
 
     made = Page("TD-Gammon", *summary(run), {"games": run.games} | run.settings)
     if run.curve:
         games, points, lower, upper = zip(*run.curve, strict=True)
         picture, ax = figure()
         ax.axhline(0, color=GREY, linestyle="--", linewidth=1)
-        ax.fill_between(games, lower, upper, alpha=0.2)
+        ax.vlines(games, lower, upper, linewidth=4, alpha=0.3)
         ax.plot(games, points, marker="o", markersize=4)
-        ax.set(xlabel="games of self-play", ylabel="points a game", xscale="log")
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.xaxis.set_minor_formatter("")
+        ax.set_ylabel("points a game")
+        count_along(ax, "games of self-play", log=True)
         made.heading("Strength")
         made.picture(
             picture, f"A short match against {run.settings['against']} at each checkpoint, with 95% intervals."

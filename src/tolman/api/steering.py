@@ -1,0 +1,60 @@
+"""`steer`: what a controller does to a continuous system."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tolman.control import posing
+from tolman.core.arrays import Floats, require_memory
+from tolman.core.errors import whole
+from tolman.core.files import PathLike
+from tolman.core.policy import Policy
+from tolman.core.progress import progress
+from tolman.core.records import Record
+from tolman.models.dynamics import Dynamics
+from tolman.models.stepping import simulate, vector
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClosedLoop(Record):
+    """The T + 1 states and T controls of one run under feedback, and the plain sum of its costs."""
+
+    derived: ClassVar = ("steps",)
+
+    states: Floats
+    controls: Floats
+    cost: float
+
+    @property
+    def steps(self) -> int:
+        return len(self.controls)
+
+    def save(self, path: PathLike) -> None:
+        """Write a table with a row for each state. The last has no control."""
+        from tolman.core.export import frame, write_table
+
+        columns = {f"x{i}": x for i, x in enumerate(self.states.T)}
+        controls = {f"u{a}": [*u.tolist(), None] for a, u in enumerate(self.controls.T)}
+        write_table(path, frame({"t": np.arange(self.steps + 1), **columns, **controls}))
+
+
+def steer(
+    policy: Policy, dynamics: Callable[..., Any] | Dynamics, cost: Callable[..., Any], x0: Any, *, steps: int
+) -> ClosedLoop:
+    """Run x′ = dynamics(x, policy(x, t)) from x0. These dynamics need not be the ones that the policy was made for."""
+    x, steps = vector("x0", x0), whole("steps", steps, 1)
+    policy.reset()
+    u = vector("The control", policy(x, 0))
+    stepper, layout = posing.stepper_of(dynamics, x, u)
+    require_memory(f"A run of {steps:,} steps", 8 * steps * (len(x) + len(u)))
+    X, U, full = np.tile(x, (steps + 1, 1)), np.tile(u, (steps, 1)), layout.steady(x, u)
+    with progress("Steering", steps) as show:
+        for t in range(steps):
+            if t:
+                U[t] = policy(X[t], t)
+            full = simulate(stepper, full[None], U[None, t : t + 1], t)[0, 1]
+            X[t + 1] = vector(f"The state after step {t}", full[: layout.n])
+            show(t)
+    return ClosedLoop(X, U, float(np.sum([cost(X[t], U[t], t) for t in range(steps)])))

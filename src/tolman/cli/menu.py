@@ -1,0 +1,56 @@
+"""The commands, in the order of `tolman --help`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from typer import Typer
+from typer.core import TyperCommand
+
+from tolman.cli.commands import backgammon
+from tolman.cli.commands.align import align
+from tolman.cli.commands.check import check
+from tolman.cli.commands.compare import compare
+from tolman.cli.commands.control import airshow, fit_values, lqr, optimize_trajectory, receding_horizon
+from tolman.cli.commands.evaluate import evaluate
+from tolman.cli.commands.fit_q import fit_q
+from tolman.cli.commands.identify import identify
+from tolman.cli.commands.imitate import imitate
+from tolman.cli.commands.improve import improve
+from tolman.cli.commands.infer_reward import infer_reward
+from tolman.cli.commands.listing import list_
+from tolman.cli.commands.look_ahead import look_ahead
+from tolman.cli.commands.sample import sample
+from tolman.cli.commands.solve import solve
+from tolman.cli.commands.study import study
+from tolman.cli.commands.train import train
+from tolman.core.errors import SettingError
+
+_LECTURES = "From the lectures"
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Find a policy": (solve, train, improve, fit_q, look_ahead),
+    "Judge a policy": (evaluate, compare),
+    "Control a machine": (identify, lqr, optimize_trajectory, receding_horizon, fit_values),
+    "Learn from demonstrations": (align, imitate, infer_reward),
+    "Look around": (list_, sample, check),
+    _LECTURES: (study, airshow),
+}
+
+
+def add_commands(app: Typer) -> None:
+    for panel, commands in _PANELS.items():
+        for command in commands:
+            app.command(command.__name__.strip("_").replace("_", "-"), cls=_Command, rich_help_panel=panel)(command)
+    games = Typer(no_args_is_help=True, help="TD-Gammon: train a player, test it, ask it for a hint or play it.")
+    for command in (backgammon.train, backgammon.match, backgammon.hint, backgammon.play):
+        games.command()(command)
+    app.add_typer(games, name="backgammon", rich_help_panel=_LECTURES)
+
+
+class _Command(TyperCommand):
+    """Refuses a list of columns that is given twice, where the parser would quietly drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option in self.params:
+            if option.metavar == "COLUMNS" and sum(word.partition("=")[0] in option.opts for word in args) > 1:
+                raise SettingError(f"Give {option.opts[0]} once, with commas between the columns.")
+        return super().parse_args(ctx, args)

@@ -1,0 +1,19 @@
+"""Describes one run of a continuous system under feedback."""
+
+from tolman.api.steering import ClosedLoop
+from tolman.report.page import Page
+from tolman.report.wording import counted, figures, numbers
+from tolman.report.writing import Summary
+
+
+def summary(run: ClosedLoop) -> Summary:
+    headline = f"Under feedback, {counted(run.steps, 'step')} cost {figures(run.cost)} in all."
+    return headline, {"First state": numbers(run.states[0]), "Last state": numbers(run.states[-1])}
+
+
+def page(run: ClosedLoop) -> Page:
+    from tolman.report.trajectories import trajectory
+
+    made = Page("A run under feedback", *summary(run), {"x0": numbers(run.states[0]), "steps": run.steps})
+    made.picture(trajectory(run.states, run.controls), "Each control was chosen in the state that had been reached.")
+    return made
