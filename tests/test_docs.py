@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tolman.api.names import AGENTS
+from tolman.studies import STUDIES
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- (not run|file: \S+) -->\n+)?```(\w*)\n(.*?)```", re.DOTALL)
@@ -31,3 +34,9 @@ def test_examples_run(page, cli):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_table_of_methods_has_every_agent_and_study():
+    methods = (ROOT / "docs/methods.md").read_text(encoding="utf-8")
+    commands = " ".join(re.findall(r"`tolman (?:train|study) (.*?)`", methods)).split()
+    assert {*AGENTS, *STUDIES} - set(commands) == {"budgeted-bonus"}  # which is what `auto` picks
