@@ -12,6 +12,7 @@ from tolman.core.tables.roles import option
 from tolman.core.tables.table import Table
 from tolman.offline.association import any_difference
 from tolman.offline.log import Findings
+from tolman.planning.backup import ranges
 
 _DAY = 86_400
 _CERTAIN = 1e-9
@@ -82,8 +83,7 @@ def _sorted(table: Table, rows: Rows, episode: Ints, contents: list[str], findin
     if not len(unit):
         raise ProblemError(f"No row of {table.name} has both an episode and a time.")
     if (unit[1:] < unit[:-1]).any() or (time is not None and ((time[1:] < time[:-1]) & (unit[1:] == unit[:-1])).any()):
-        ranks = np.zeros(1, np.int32) if time is None else _ranks(time)
-        kept = np.flatnonzero(placed)[stable_order(unit * np.int64(ranks.max() + 1) + ranks)]
+        kept = _by_episode(unit, time) if isinstance(kept, slice) else kept[_by_episode(unit, time)]
         unit, time = episode[kept], None if rows.time is None else rows.time[kept]
     if time is not None and (again := np.append(False, (unit[1:] == unit[:-1]) & (time[1:] == time[:-1]))).any():
         kept = np.arange(len(episode))[kept]
@@ -94,6 +94,16 @@ def _sorted(table: Table, rows: Rows, episode: Ints, contents: list[str], findin
         begins[1:] |= rows.done[kept][:-1]
     follows = ~begins if time is None else ~begins & ~_gaps(time, begins, findings)
     return Order(kept, unit, begins, follows, time)
+
+
+def _by_episode(unit: Ints, time: Array | None) -> Ints:
+    """The rows in order. Where each episode's are together and in order already, it is enough to sort the episodes."""
+    first = np.flatnonzero(np.append(True, (unit[1:] != unit[:-1]) | (time is not None and time[1:] < time[:-1])))
+    if np.bincount(unit[first]).max() == 1:
+        order = stable_order(unit[first])
+        return ranges(first[order], np.diff(first, append=len(unit))[order])
+    ranks = np.zeros(1, np.int32) if time is None else _ranks(time)
+    return stable_order(unit * np.int64(ranks.max() + 1) + ranks)
 
 
 def _ranks(time: Array) -> Ints:
