@@ -27,8 +27,14 @@ MOST_THIN_IN_BINS = 0.5
 
 def improve(log: Log, discount: float, allowed: Callable[[Ints, Ints], Bools], settings: dict[str, Any]) -> Improvement:
     """`allowed(s, a)` says which of those pairs may be proposed."""
+
+    def held_out_and_audit() -> tuple[Model, Audit]:
+        model = _held_out(log, discount)
+        _ = model.practice_values  # solved while the proposal is made
+        return model, audit(log)
+
     with ThreadPoolExecutor(1) as aside:
-        later = aside.submit(lambda: (_held_out(log, discount), audit(log)))
+        later = aside.submit(held_out_and_audit)
         training = Model(log, _part(log, ~log.held_out), discount, tol=1e-4)
         k = propose(training, allowed(training.state, training.action))
         held_out, checked = later.result()

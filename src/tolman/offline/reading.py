@@ -1,6 +1,7 @@
 """Reads a table as a log: transitions, or a panel in which the next state is the episode's next row."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,12 @@ def read_log(source: Any, asked: Reading, holdout: float, seed: int) -> Log:
     table, columns = open_log(source, asked)
     findings, bins = Findings(len(table), columns.described()), binned_columns(table, columns.state, asked.bins)
     require_memory(f"A log of {len(table):,} rows", 130 * len(table))
-    states, (s, *s_next) = _labels(table, [columns.state, columns.next_state], bins)
-    actions, (a,) = _labels(table, [columns.action], {})
+    with ThreadPoolExecutor(1) as aside:
+        places = aside.submit(lambda: (_episodes(table, columns, asked), _times(table, columns)))
+        states, (s, *s_next) = _labels(table, [columns.state, columns.next_state], bins)
+        actions, (a,) = _labels(table, [columns.action], {})
     done = None if columns.done is None else table.flags(columns.done)
-    rows = Rows(s, a, s_next[0] if s_next else None, done, _episodes(table, columns, asked), _times(table, columns))
+    rows = Rows(s, a, s_next[0] if s_next else None, done, *places.result())
     contents = [*columns.state, *columns.action, *columns.next_state, *columns.payoff.columns]
     order = arrange(table, rows, contents, asked.ends, findings)
     steps, split = divided(_steps(table, columns, rows, order, findings), order, holdout, seed)
@@ -108,7 +111,9 @@ def _steps(table: Table, columns: Columns, rows: Rows, order: Order, findings: F
     lagged = _lagged(table, columns, rows, order, findings)
 
     def from_next_row(values: Array, missing: float) -> Array:
-        return np.append(np.where(order.follows[1:], values[1:], missing), missing).astype(values.dtype)
+        shifted = np.full_like(values, missing)
+        np.copyto(shifted[:-1], values[1:], where=order.follows[1:])
+        return shifted
 
     def aligned(name: str, values: Floats) -> Floats:
         return from_next_row(values[order.rows], math.nan) if name in lagged else values[order.rows]
