@@ -66,3 +66,12 @@ def test_the_filter_settles_on_the_riccati_solution():
         kalman.correct(np.zeros(2), P, h, 0.0, 0.5, np.empty(2))
         kalman.propagate(P, F, Q, np.empty((2, 2)))
     assert_allclose(P, solve_discrete_are(F.T, h[:, None], Q, [[0.5]]))
+
+
+def test_series_one_after_another_are_smoothed_as_if_apart():
+    one, y = np.ones((1, 1, 1)), np.random.default_rng(0).normal(size=(12, 1))
+    system = kalman.System(0.9 * one, np.ones((1, 1)), one[0], one, np.ones(1), np.zeros(1), one[0])
+    both, apart = kalman.smooth(system, y, np.arange(12) % 7 == 0), [kalman.smooth(system, x) for x in (y[:7], y[7:])]
+    np.testing.assert_allclose(both.mean, np.vstack([each.mean for each in apart]))
+    np.testing.assert_allclose(both.process, np.add(*(each.process for each in apart)))
+    assert both.log_likelihood == pytest.approx(sum(each.log_likelihood for each in apart))

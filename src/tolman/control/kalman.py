@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tolman.core.arrays import Floats, require_memory
+from tolman.core.arrays import Bools, Floats, require_memory
 from tolman.core.compiled import inline, vector_kernel
+from tolman.models.stepping import at, copy
 
 
 @inline
@@ -28,8 +29,10 @@ def correct(x: Floats, P: Floats, h: Floats, y: float, r: float, gain: Floats) -
 
     Returns the surprise e = y − h·x and its variance s = h·P h + r.
     """
-    _times(P, h, gain)
-    e, s = y - _dot(h, x), _dot(h, gain) + r
+    _combine(h, P, gain)
+    e, s = y, r
+    for i in range(len(x)):
+        e, s = e - h[i] * x[i], s + h[i] * gain[i]
     for i in range(len(x)):
         gain[i] /= s
         x[i] += gain[i] * e
@@ -76,23 +79,29 @@ def likelier(variances: Floats, evidence: list[Evidence]) -> Floats:
     return stepped
 
 
-def smooth(system: System, y: Floats) -> Smoothed:
-    """The states, given all of the (T, p) measurements. NaN marks one that is missing."""
-    system = System(*(np.array(array, np.float64, order="C") for array in system))
+def smooth(system: System, y: Floats, begins: Bools | None = None) -> Smoothed:
+    """The states, given all of the (T, p) measurements. NaN marks one that is missing.
+
+    y may be several series, one after another. `begins` marks the first row of each.
+    """
     (T, p), n = y.shape, len(system.x0)
-    require_memory(f"Smoothing {T:,} steps of {n} states", 8 * T * (n + p) * (n + 2))
-    trace = _Trace(np.empty((T, n)), np.empty((T, n, n)), np.empty((T, p, n)), np.zeros((T, p)), np.zeros((T, p)))
-    process, noise = Evidence(*np.zeros((2, n))), Evidence(*np.zeros((2, p)))
-    scratch = np.empty(n), np.empty((n, n))
-    log_likelihood = _forward(system, np.array(y, np.float64, order="C"), trace, system.x0, system.P0, *scratch)
-    transposed = np.ascontiguousarray(system.F.transpose(0, 2, 1))
-    _backward(transposed, system.H, trace, process, noise, np.zeros(n), np.zeros((n, n)), *scratch)
+    require_memory("Smoothing", 8 * T * (n + p) * (n + 2))
+    system = System._make(np.ascontiguousarray(array, np.float64) for array in system)
+    begins, y = np.arange(T) == 0 if begins is None else begins, np.ascontiguousarray(y, np.float64)
+    trace = _Trace(
+        begins, np.empty((T, n)), np.empty((T, n, n)), np.empty((T, p, n)), np.zeros((T, p)), np.zeros((T, p))
+    )
+    process, noise = Evidence(np.zeros(n), np.zeros(n)), Evidence(np.zeros(p), np.zeros(p))
+    room = np.zeros(n), np.zeros((n, n)), np.zeros(n), np.zeros((n, n))
+    log_likelihood = _forward(system, y, trace, *room)
+    _backward(system.F.mT.copy(), system.H, trace, process, noise, *room)
     return Smoothed(trace.x, log_likelihood, process, noise)
 
 
 class _Trace(NamedTuple):
     """The filter's prediction for each step, and what each measurement did. A missing one has a variance of 0."""
 
+    begins: Bools
     x: Floats
     P: Floats
     gain: Floats
@@ -102,22 +111,21 @@ class _Trace(NamedTuple):
 
 @vector_kernel
 def _forward(system: System, y: Floats, trace: _Trace, x: Floats, P: Floats, moved: Floats, work: Floats) -> float:
-    """Filter from the belief (x, P), and return the log likelihood."""
+    """Filter, with (x, P) as the belief, and return the log likelihood."""
     log_likelihood = 0.0
     for t in range(len(y)):
-        for i in range(len(x)):
-            trace.x[t, i] = x[i]
-            for j in range(len(x)):
-                trace.P[t, i, j] = P[i, j]
+        if trace.begins[t]:
+            _assign(system.x0, system.P0, x, P)
+        _assign(x, P, trace.x[t], trace.P[t])
         for m in range(y.shape[1]):
             if not np.isnan(y[t, m]):
-                e, s = correct(x, P, system.H[_at(system.H, t), m], y[t, m], system.r[m], trace.gain[t, m])
+                e, s = correct(x, P, system.H[at(system.H, t), m], y[t, m], system.r[m], trace.gain[t, m])
                 trace.surprise[t, m], trace.variance[t, m] = e, s
                 log_likelihood -= (np.log(2 * np.pi * s) + e * e / s) / 2
-        F = system.F[_at(system.F, t)]
-        _times(F, x, moved)
+        F = system.F[at(system.F, t)]
+        _combine(x, F.T, moved)
         for i in range(len(x)):
-            x[i] = moved[i] + system.b[_at(system.b, t), i]
+            x[i] = moved[i] + system.b[at(system.b, t), i]
         propagate(P, F, system.Q, work)
     return log_likelihood
 
@@ -128,27 +136,31 @@ def _backward(
 ) -> None:
     """Add P g to each prediction, where g and −N are the gradient and curvature of later data's log likelihood."""
     for t in range(len(trace.x) - 1, -1, -1):
+        if t == len(trace.x) - 1 or trace.begins[t + 1]:
+            g[:], N[:] = 0.0, 0.0
         for i in range(len(g)):
             process.found[i] += g[i] * g[i]
             process.expected[i] += N[i, i]
-        _times(Ft[_at(Ft, t)], g, v)
-        _sandwich(Ft[_at(Ft, t)], N, W)
-        for i in range(len(g)):
-            g[i] = v[i]
+        _combine(g, Ft[at(Ft, t)].T, v)
+        _sandwich(Ft[at(Ft, t)], N, W)
+        copy(v, g, len(g))
         for m in range(H.shape[1] - 1, -1, -1):
             if trace.variance[t, m] > 0:
-                u, d = _undo(g, N, H[_at(H, t), m], trace.gain[t, m], trace.surprise[t, m], trace.variance[t, m], v)
+                u, d = _undo(g, N, H[at(H, t), m], trace.gain[t, m], trace.surprise[t, m], trace.variance[t, m], v)
                 noise.found[m] += u * u
                 noise.expected[m] += d
+        _combine(g, trace.P[t], v)
         for i in range(len(g)):
-            trace.x[t, i] += _dot(trace.P[t, i], g)
+            trace.x[t, i] += v[i]
 
 
 @inline
 def _undo(g: Floats, N: Floats, h: Floats, gain: Floats, e: float, s: float, v: Floats) -> tuple[float, float]:
     """Step back over a measurement: g ← h e/s + Lᵀ g and N ← h hᵀ/s + Lᵀ N L, where L = I − K hᵀ."""
-    _times(N, gain, v)
-    u, d = e / s - _dot(gain, g), 1 / s + _dot(gain, v)
+    _combine(gain, N, v)
+    u, d = e / s, 1 / s
+    for i in range(len(g)):
+        u, d = u - gain[i] * g[i], d + gain[i] * v[i]
     for i in range(len(g)):
         if h[i] != 0:
             g[i] += h[i] * u
@@ -160,35 +172,30 @@ def _undo(g: Floats, N: Floats, h: Floats, gain: Floats, e: float, s: float, v: 
 
 
 @inline
-def _at(array: Floats, t: int) -> int:
-    return min(t, len(array) - 1)
+def _assign(x: Floats, P: Floats, to_x: Floats, to_P: Floats) -> None:
+    for i in range(len(x)):
+        to_x[i] = x[i]
+        copy(P[i], to_P[i], len(x))
 
 
 @inline
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@inline
-def _times(A: Floats, x: Floats, out: Floats) -> None:
-    for i in range(len(A)):
-        out[i] = _dot(A[i], x)
+def _combine(weights: Floats, rows: Floats, out: Floats) -> None:
+    """out ← Σ weight × row. Weights of zero, which are usually most of F and H, cost nothing."""
+    for j in range(len(out)):
+        out[j] = weights[0] * rows[0, j]
+    for k in range(1, len(weights)):
+        weight = weights[k]
+        if weight != 0:
+            for j in range(len(out)):
+                out[j] += weight * rows[k, j]
 
 
 @inline
 def _sandwich(A: Floats, S: Floats, work: Floats) -> None:
-    """S ← A S Aᵀ, exactly symmetric. The zeros of A, which are usually most of it, cost little."""
-    n = len(S)
-    for i in range(n):
-        for j in range(n):
-            work[i, j] = 0.0
-        for k in range(n):
-            if A[i, k] != 0:
-                for j in range(n):
-                    work[i, j] += A[i, k] * S[k, j]
-    for i in range(n):
-        for j in range(i + 1):
-            S[i, j] = S[j, i] = _dot(work[i], A[j])
+    """S ← A S Aᵀ, exactly symmetric."""
+    for i in range(len(S)):
+        _combine(A[i], S, work[i])
+    for i in range(len(S)):
+        _combine(A[i], work.T, S[i, : i + 1])
+        for j in range(i):
+            S[j, i] = S[i, j]

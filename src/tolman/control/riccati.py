@@ -10,6 +10,7 @@ import numpy as np
 
 from tolman.core.arrays import Bools, Floats, require_memory
 from tolman.core.compiled import inline, kernel, part, vector_kernel
+from tolman.models.stepping import at
 
 _BLAS_FROM = 300  # multiplications; below this a call to BLAS costs more than it saves
 _LARGEST_UNROLLED, _SHORTEST_UNROLLED = 20, 300  # n + m, and steps
@@ -83,7 +84,7 @@ class Riccati(NamedTuple):
         n, m = self.shape.sizes()
         P, p, K, k, Q = self.P, self.p, self.K[t], self.k[t], self.Q
         self.expand(stages, t, damping)
-        if not self.choose(k, stages.low[_at(stages.low, t)], stages.high[_at(stages.high, t)]):
+        if not self.choose(k, stages.low[at(stages.low, t)], stages.high[at(stages.high, t)]):
             return False
         for a in range(m):
             for i in range(n):
@@ -100,8 +101,8 @@ class Riccati(NamedTuple):
     def expand(self, stages: Stages, t: int, damping: float) -> None:
         """Q = H + γ FᵀP F + damping I,  q = g + γ Fᵀ(p + P c)."""
         n, m = self.shape.sizes()
-        F, c, FP, Q = stages.F[_at(stages.F, t)], stages.c[_at(stages.c, t)], self.FP, self.Q
-        H, g, gamma = stages.H[_at(stages.H, t)], stages.g[_at(stages.g, t)], stages.discount
+        F, c, FP, Q = stages.F[at(stages.F, t)], stages.c[at(stages.c, t)], self.FP, self.Q
+        H, g, gamma = stages.H[at(stages.H, t)], stages.g[at(stages.g, t)], stages.discount
         _product(F.T, self.P, FP[: n + m], n + m, n, n)
         for i in range(n):
             FP[n + m, i] = self.p[i] + _column_product(self.P, i, c, len(c))
@@ -204,11 +205,6 @@ def backward(riccati: Riccati, stages: Stages, damping: float, source: Source | 
         for a in range(m):
             fall -= 0.5 * k[a] * (riccati.Q[n + m, n + a] + riccati.slope(k, a))
     return fall
-
-
-@inline
-def _at(array: Floats, t: int) -> int:
-    return min(t, len(array) - 1)
 
 
 @inline

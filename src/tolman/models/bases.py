@@ -16,7 +16,7 @@ from tolman.core.errors import FileError, LimitError
 from tolman.core.routines import Routine, routine
 from tolman.core.saved import Saved
 from tolman.models.ridge import moments, solve
-from tolman.models.stepping import copy
+from tolman.models.stepping import at, copy
 
 MOST_FEATURES = 3000
 _MARGIN = 0.5  # products stop growing this share of the inputs' range beyond it
@@ -93,7 +93,7 @@ class Regression(NamedTuple):
     phi: Floats
 
     def predict(self, z: Floats, t: int, y: Floats) -> None:
-        t = min(t, len(self.W) - 1)
+        t = at(self.W, t)
         self.features.expand(z, self.phi)
         _affine(self.W[t], self.b[t], self.phi, y)
 

@@ -76,6 +76,12 @@ def remember(full: Floats, u: Floats, n: int, lags: int, out: Floats) -> None:
 
 
 @inline
+def at(array: Floats, t: int) -> int:
+    """Where step t is in an array whose last entry holds from then on."""
+    return min(t, len(array) - 1)
+
+
+@inline
 def copy(source: Floats, target: Floats, count: int) -> None:
     for i in range(count):
         target[i] = source[i]

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tolman.control.alignment import priors, views
+from tolman.control.alignment import priors
 from tolman.control.alignment.plant import Step
-from tolman.control.alignment.views import Errors
-from tolman.control.alignment.warping import resampled, stretched, warp
+from tolman.control.alignment.views import TINY, Errors, Views, mean_square, retimed, white_noise
 from tolman.core.arrays import Floats
 from tolman.core.progress import progress
-from tolman.core.threads import in_parallel
 
 Prior = Callable[[Floats, Errors], Floats]
 
@@ -21,7 +19,7 @@ _SETTLED = 1e-3  # a root mean square change, in spreads
 
 class Estimate(NamedTuple):
     z: Floats
-    times: list[Floats]  # for each demonstration, the hidden time of each sample
+    tau: Floats  # the hidden time of each sample
     aligned: Floats  # (K, T, n): the demonstrations on the hidden clock
     weights: Floats
     errors: Errors
@@ -29,66 +27,57 @@ class Estimate(NamedTuple):
     change: float = np.inf
 
 
-def infer(demos: list[Floats], step: Step | None, rounds: int) -> Estimate:
+def infer(views: Views, step: Step | None, rounds: int) -> Estimate:
     """The trajectory behind demonstrations whose columns have unit spread. A model joins once the warps are found."""
-    smoothness = priors.Smoothness(demos[0].shape[1])
+    smoothness = priors.Smoothness(views.y.shape[1])
     with progress("Aligning", rounds * (1 + (step is not None))) as show:
-        estimate = _settled(demos, _first_estimate(demos, smoothness), smoothness, rounds, show)
+        estimate = _settled(views, _first_estimate(views, smoothness), smoothness, rounds, show)
         if step is not None:
-            estimate = _settled(demos, estimate, priors.Dynamics(step, estimate.z), rounds, show)
+            estimate = _settled(views, estimate, priors.Dynamics(step, estimate.z), rounds, show)
     return estimate
 
 
-def _settled(demos: list[Floats], now: Estimate, prior: Prior, rounds: int, show: Callable[[float], None]) -> Estimate:
+def _settled(views: Views, now: Estimate, prior: Prior, rounds: int, show: Callable[[float], None]) -> Estimate:
     for done in range(rounds):
-        now = _round(demos, now, prior)
+        now = _round(views, now, prior)
         show(now.rounds)
         if done >= _SEARCHES and now.change < _SETTLED:
             break
     return now
 
 
-def _round(demos: list[Floats], now: Estimate, prior: Prior) -> Estimate:
-    times, errors = now.times, now.errors
+def _round(views: Views, now: Estimate, prior: Prior) -> Estimate:
+    tau, errors = now.tau, now.errors
     if now.rounds < _SEARCHES:
-        scale = 1 / np.sqrt(views.mean_square(views.residuals(demos, now.z, times)) + 1e-4)
-        times = in_parallel(lambda y: views.increasing(warp(y * scale, now.z * scale, 1.0), len(now.z)), demos)
-        errors = Errors.guess(errors.noise, views.residuals(demos, now.z, times))._replace(rate_step=errors.rate_step)
-    times, errors = views.retimed(demos, now.z, times, errors)
-    weights = _weights(views.residuals(demos, now.z, times), errors)
-    times = _on_mean_clock(times, weights, len(now.z))
-    clock = np.arange(len(now.z), dtype=float)
-    aligned = np.stack([resampled(y, _inverse(tau, clock)) for y, tau in zip(demos, times, strict=True)])
+        tau = views.searched(now.z, 1 / np.sqrt(mean_square(views.residuals(now.z, tau)) + 1e-4))
+        errors = Errors.guess(views, errors.noise, views.residuals(now.z, tau))._replace(rate_step=errors.rate_step)
+    tau, errors = retimed(views, now.z, tau, errors)
+    weights = _weights(views, views.residuals(now.z, tau), errors)
+    tau = _on_mean_clock(views, tau, weights)
+    aligned = views.aligned(tau)
     z = prior(np.einsum("k,ktn->tn", weights, aligned), _of_mean(errors, weights))
-    return Estimate(z, times, aligned, weights, errors, now.rounds + 1, float(np.sqrt(np.mean((z - now.z) ** 2))))
+    return Estimate(z, tau, aligned, weights, errors, now.rounds + 1, float(np.sqrt(np.mean((z - now.z) ** 2))))
 
 
-def _first_estimate(demos: list[Floats], prior: Prior) -> Estimate:
+def _first_estimate(views: Views, prior: Prior) -> Estimate:
     """The most central demonstration. A mean would blur whatever they do at different times."""
-    T, K = round(float(np.mean([len(y) for y in demos]))), len(demos)
-    even = np.stack([stretched(y, T) for y in demos])
+    even = views.aligned(views.even)
     central = even[((even - even.mean(axis=0)) ** 2).sum(axis=(1, 2)).argmin()]
-    times = [np.linspace(0, T - 1, len(y)) for y in demos]
-    errors = Errors.guess(views.white_noise(demos), views.residuals(demos, central, times))
-    return Estimate(prior(central, errors), times, even, np.full(K, 1 / K), errors)
+    errors = Errors.guess(views, white_noise(views.each(views.y)), views.residuals(central, views.even))
+    return Estimate(prior(central, errors), views.even, even, np.full(len(even), 1 / len(even)), errors)
 
 
-def _weights(residuals: list[Floats], errors: Errors) -> Floats:
+def _weights(views: Views, residuals: Floats, errors: Errors) -> Floats:
     """Equal, except that a demonstration over twice as far off as the median one counts by its inverse variance."""
-    misfit = np.array([np.sum(views.mean_square([e]) / (errors.noise + errors.drift)) for e in residuals]) + views.TINY
+    misfit = np.bincount(views.demo, residuals**2 @ (1 / (errors.noise + errors.drift))) / views.lengths + TINY
     weights: Floats = np.minimum(4 * np.median(misfit) / misfit, 1)
     return weights / float(weights.sum())
 
 
-def _on_mean_clock(times: list[Floats], weights: Floats, length: int) -> list[Floats]:
+def _on_mean_clock(views: Views, tau: Floats, weights: Floats) -> Floats:
     """Any warp of the trajectory explains the data as well. Take the one whose timing is the demonstrations' mean."""
-    clock = np.arange(length, dtype=float)
-    done = sum(weight * _inverse(tau, clock) / (len(tau) - 1) for weight, tau in zip(weights, times, strict=True))
-    return [np.interp(tau, clock, done * (length - 1)) for tau in times]
-
-
-def _inverse(tau: Floats, clock: Floats) -> Floats:
-    return np.interp(clock, tau, np.arange(len(tau)))
+    done = (weights / (views.lengths - 1)) @ (views.inverse(tau) - views.first[:-1, None])
+    return np.interp(tau, np.arange(views.T), done * (views.T - 1))
 
 
 def _of_mean(errors: Errors, weights: Floats) -> Errors:

@@ -12,6 +12,17 @@ from tolman.control.alignment.plant import Step, linearised
 from tolman.control.alignment.views import TINY, Errors, mean_square
 from tolman.core.arrays import Floats
 
+_COASTING = kalman.System(
+    F=np.array([[[1.0, 1.0], [0.0, 1.0]]]),
+    b=np.zeros((1, 2)),
+    Q=np.diag([0.0, 1.0]),
+    H=np.array([[[1.0, 0.0]]]),
+    r=np.ones(1),
+    x0=np.zeros(2),
+    P0=np.eye(2),
+)
+"""A position, which is seen, and a velocity that wanders."""
+
 
 class Smoothness:
     """Each column's acceleration is white noise, of the likeliest size."""
@@ -24,12 +35,11 @@ class Smoothness:
 
     def _column(self, i: int, y: Floats, noise: float) -> Floats:
         """Climb from the last round's level. At level L, the smoother averages over about √2 ^ L steps."""
+        system = _COASTING._replace(r=np.array([noise]), x0=np.array([y[0], 0]))
 
         @functools.cache
         def at(level: int) -> kalman.Smoothed:
-            F, H, Q = np.array([[[1, 1], [0, 1]]]), np.array([[[1, 0]]]), np.diag([0, noise / 4.0**level])
-            system = kalman.System(F, np.zeros((1, 2)), Q, H, np.array([noise]), np.array([y[0], 0]), np.eye(2))
-            return kalman.smooth(system, y[:, None])
+            return kalman.smooth(system._replace(Q=system.Q * (noise / 4.0**level)), y[:, None])
 
         level, allowed = self.levels[i], range(-8, int(2 * np.log2(len(y))))
         for way in (1, -1):
@@ -50,7 +60,7 @@ class Dynamics:
         self.step, self.z = step, z
         predicted = step(z[:-1])
         n = predicted.shape[1]
-        misfit, wander = mean_square([z[1:, :n] - predicted]), mean_square([np.diff(z[:, n:], axis=0)])
+        misfit, wander = mean_square(z[1:, :n] - predicted), mean_square(np.diff(z[:, n:], axis=0))
         self.process = np.r_[misfit / 100, wander] + TINY  # from below, where the search is quick
 
     def __call__(self, mean: Floats, errors: Errors) -> Floats:

@@ -3,12 +3,13 @@
 The warp τ has a rate that wanders, and the drift d wanders about zero. Columns are in units of their own spread.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tolman.control import kalman
-from tolman.control.alignment.warping import resampled
+from tolman.control.alignment.warping import resampled, warp
 from tolman.core.arrays import Floats
 from tolman.core.threads import in_parallel
 
@@ -17,6 +18,49 @@ TINY = 1e-10
 
 _FINEST = 0.01**2  # timing is not adjusted to match detail finer than this
 _CRAWL = 1e-3  # the slowest that a demonstration passes through the trajectory, so that every warp can be inverted
+_BLOCK = 50_000  # entries of covariances; short demonstrations are smoothed together, up to about so many
+
+
+class Views:
+    """The demonstrations one after another. So are their warps, with the hidden time of each row."""
+
+    def __init__(self, demos: list[Floats]) -> None:
+        self.y, self.lengths = np.concatenate(demos), np.array([len(y) for y in demos])
+        self.first, self.demo = np.append(0, self.lengths.cumsum()), np.repeat(np.arange(len(demos)), self.lengths)
+        self.T = round(float(self.lengths.mean()))
+        self.rate = ((self.T - 1) / (self.lengths - 1))[self.demo]
+        self.even = np.concatenate([np.linspace(0, self.T - 1, length) for length in self.lengths])
+        heads = np.unique(self.first[:-1] * (self.y.shape[1] + 2) ** 2 // _BLOCK, return_index=True)[1]
+        self.blocks = [range(*ends) for ends in pairwise([*heads, len(demos)])]
+
+    def each(self, rows: Floats) -> list[Floats]:
+        return [rows[begin:end] for begin, end in pairwise(self.first)]
+
+    def residuals(self, z: Floats, tau: Floats) -> Floats:
+        return self.y - resampled(z, tau)
+
+    def inverse(self, tau: Floats) -> Floats:
+        """(K, T): the fractional row at which each demonstration passes each hidden step."""
+        steps = np.arange(len(self.lengths) * self.T)
+        return np.interp(steps, tau + self.T * self.demo, np.arange(len(tau))).reshape(-1, self.T)
+
+    def aligned(self, tau: Floats) -> Floats:
+        """(K, T, n): the demonstrations on the hidden clock."""
+        return resampled(self.y, self.inverse(tau).ravel()).reshape(len(self.lengths), self.T, -1)
+
+    def increasing(self, tau: Floats) -> Floats:
+        """Nearly the same warps, each rising strictly from the trajectory's first step to its last."""
+        tau, offset = tau.clip(0, self.T - 1), self.T * self.demo
+        tau[self.first[:-1]], tau[self.first[1:] - 1] = 0, self.T - 1
+        tau += offset
+        rising: Floats = (np.maximum.accumulate(tau) + np.minimum.accumulate(tau[::-1])[::-1]) / 2 - offset
+        return (1 - _CRAWL) * rising + _CRAWL * self.even
+
+    def searched(self, z: Floats, scale: Floats) -> Floats:
+        """The best warps by dynamic programming, with columns weighted by `scale`."""
+        demos = self.each(self.y * scale)
+        found = in_parallel(lambda block: [warp(demos[k], z * scale, 1.0) for k in block], self.blocks)
+        return self.increasing(np.concatenate([tau for block in found for tau in block]))
 
 
 class Errors(NamedTuple):
@@ -28,11 +72,11 @@ class Errors(NamedTuple):
     rate_step: Floats  # one number, for the warp's second differences
 
     @classmethod
-    def guess(cls, noise: Floats, residuals: list[Floats]) -> "Errors":
-        """From how fast the residuals change over a twentieth of the shortest."""
-        shortest = min(map(len, residuals))
+    def guess(cls, views: Views, noise: Floats, residuals: Floats) -> "Errors":
+        """From how fast the residuals change over a twentieth of the shortest demonstration."""
+        shortest = views.lengths.min()
         lag = max(shortest // 20, 1)
-        change = mean_square([e[lag:] - e[:-lag] for e in residuals])
+        change = mean_square(np.concatenate([e[lag:] - e[:-lag] for e in views.each(residuals)]))
         drift_step = np.maximum(change - 2 * noise, change / 20 + TINY) / lag
         return cls(noise, _drift(noise, residuals), drift_step, np.array([1 / shortest]))
 
@@ -41,9 +85,13 @@ class Errors(NamedTuple):
         """ρ in d′ = ρ d + N(0, drift_step), at which the drift's variance stays what it is."""
         return np.sqrt(np.maximum(1 - self.drift_step / self.drift, 0))
 
+    @property
+    def steps(self) -> Floats:
+        """The variances of the steps of τ, of its rate and of d."""
+        return np.concatenate([[0], self.rate_step, self.drift_step])
 
-def mean_square(arrays: list[Floats]) -> Floats:
-    rows = np.concatenate(arrays)
+
+def mean_square(rows: Floats) -> Floats:
     squares: Floats = np.einsum("ti,ti->i", rows, rows) / max(len(rows), 1)
     return squares
 
@@ -58,48 +106,44 @@ def white_noise(demos: list[Floats]) -> Floats:
     return np.asarray(typical / 70 + TINY)
 
 
-def residuals(demos: list[Floats], z: Floats, times: list[Floats]) -> list[Floats]:
-    return [y - resampled(z, tau) for y, tau in zip(demos, times, strict=True)]
-
-
-def retimed(demos: list[Floats], z: Floats, times: list[Floats], errors: Errors) -> tuple[list[Floats], Errors]:
+def retimed(views: Views, z: Floats, tau: Floats, errors: Errors) -> tuple[Floats, Errors]:
     """Smoother, likelier warps, and likelier variances. Timing and drift mimic each other, so are found together."""
-    slope = np.gradient(z, axis=0)
-    found = in_parallel(lambda k: _warp_and_drift(demos[k], z, slope, times[k], errors), range(len(demos)))
-    times = [increasing(smoothed.mean[:, 0], len(z)) for smoothed in found]
-    steps = kalman.likelier(np.r_[0, errors.rate_step, errors.drift_step], [smoothed.process for smoothed in found])
-    drift = _drift(errors.noise, residuals(demos, z, times))
-    return times, Errors(errors.noise, drift, np.clip(steps[2:], TINY**2, drift), steps[1:2].clip(TINY**2, 1))
+    slope, residuals = resampled(np.gradient(z, axis=0), tau), views.residuals(z, tau)
+
+    def smoothed(block: range) -> kalman.Smoothed:
+        rows = slice(views.first[block.start], views.first[block.stop])
+        return _warp_and_drift(views, rows, slope[rows], residuals[rows] + slope[rows] * tau[rows, None], errors)
+
+    found = in_parallel(smoothed, views.blocks)
+    tau = views.increasing(np.concatenate([each.mean[:, 0] for each in found]) * views.rate)
+    steps = kalman.likelier(errors.steps, [each.process for each in found])
+    drift = _drift(errors.noise, views.residuals(z, tau))
+    return tau, Errors(errors.noise, drift, np.clip(steps[2:], TINY**2, drift), steps[1:2].clip(TINY**2, 1))
 
 
-def increasing(times: Floats, length: int) -> Floats:
-    """Nearly the same warp, rising strictly from the trajectory's first step to its last."""
-    times = np.r_[0, times[1:-1].clip(0, length - 1), length - 1]
-    rising: Floats = (np.maximum.accumulate(times) + np.minimum.accumulate(times[::-1])[::-1]) / 2
-    return (1 - _CRAWL) * rising + _CRAWL * np.linspace(0, length - 1, len(times))
-
-
-def _drift(noise: Floats, residuals: list[Floats]) -> Floats:
+def _drift(noise: Floats, residuals: Floats) -> Floats:
     total = mean_square(residuals)
     return np.maximum(total - noise, total / 100 + TINY)
 
 
-def _warp_and_drift(y: Floats, z: Floats, slope: Floats, tau: Floats, errors: Errors) -> kalman.Smoothed:
-    """Smooth the state (τ, its rate, d), with z(τ) linearised about the present warp, and τ pinned at both ends."""
-    (N, n), last = y.shape, len(z) - 1
-    F = np.diag(np.r_[1, 1, errors.memory])
+def _warp_and_drift(views: Views, rows: slice, slope: Floats, y: Floats, errors: Errors) -> kalman.Smoothed:
+    """Smooth the state (τ, its rate, d), given y = slope τ + d + noise, with τ pinned at both ends.
+
+    In the state, τ is divided by its demonstration's mean rate, so that one system serves for all.
+    """
+    (N, n), rate, even = y.shape, views.rate[rows], views.even[rows]
+    F = np.diag([1, 1, *errors.memory])
     F[0, 1] = 1
-    H, seen = np.zeros((N, n + 1, n + 2)), np.full((N, n + 1), np.nan)
-    H[:, :n, 0], H[:, :n, 2:], H[-1, n, 0] = resampled(slope, tau), np.eye(n), 1
-    seen[:, :n], seen[-1, n] = y - resampled(z, tau) + H[:, :n, 0] * tau[:, None], last
-    rate = last / (N - 1)
+    H, seen = np.zeros((N, n + 1, n + 2)), np.empty((N, n + 1))
+    H[:, :n, 0], H[:, :n, 2:], H[:, n, 0] = slope * rate[:, None], np.eye(n), rate
+    seen[:, :n], seen[:, n] = y, np.where(even == views.T - 1, even, np.nan)
     system = kalman.System(
         F=F[None],
         b=np.zeros((1, n + 2)),
-        Q=np.diag(np.r_[0, errors.rate_step * rate**2, errors.drift_step]),
+        Q=np.diag(errors.steps),
         H=H,
-        r=np.r_[np.maximum(errors.noise, _FINEST), 1e-4],
-        x0=np.r_[0, rate, np.zeros(n)],
-        P0=np.diag(np.r_[0, rate**2, errors.drift]),
+        r=np.append(np.maximum(errors.noise, _FINEST), 1e-4),
+        x0=np.eye(n + 2)[1],
+        P0=np.diag([0, 1, *errors.drift]),
     )
-    return kalman.smooth(system, seen)
+    return kalman.smooth(system, seen, begins=even == 0)

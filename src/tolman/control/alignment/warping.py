@@ -3,7 +3,7 @@
 import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints
-from tolman.core.compiled import hot_kernel
+from tolman.core.compiled import either, hot_kernel, inline, unsigned
 
 _CELLS_PER_SAMPLE = 128  # a table is filled whole if it is no larger than this, for the original lengths
 _RADII = (4, 16, 64)  # a band is widened while the path runs along its edge
@@ -64,26 +64,36 @@ def _band(times: Floats, radius: int, length: int) -> tuple[Ints, Ints]:
 def _in_band(y: Floats, z: Floats, low: Ints, high: Ints, penalty: float) -> tuple[Floats, bool]:
     ends = (high - low).cumsum()
     moves, offset, times = np.empty(ends[-1], np.uint8), ends - high, np.empty(len(y))
-    _fill(y, z, low, high, offset, float(penalty), moves, np.full(len(z) + 1, np.inf))
+    _fill(y, z.T.copy(), low, high, offset, float(penalty), moves, np.full((2, len(z) + 1), np.inf))
     return times, _trace_back(moves, low, high, offset, times)
 
 
 @hot_kernel
-def _fill(y: Floats, z: Floats, low: Ints, high: Ints, offset: Ints, penalty: float, moves: Array, D: Floats) -> None:
+def _fill(
+    y: Floats, zT: Floats, low: Ints, high: Ints, offset: Ints, penalty: float, moves: Array, room: Floats
+) -> None:
     """D(j, t) = |y_j − z_t|² + min(D(j−1, t−1), D(j−1, t) + penalty, D(j, t−1) + penalty), keeping one row of D."""
+    D, distance = room[0], room[1]
     D[0] = 0.0  # D[t + 1] is the cost at time t
     for j in range(len(y)):
+        _distances(y[j], zT, low[j], high[j], distance)
         diagonal, left = D[low[j]], np.inf
         D[low[j]] = np.inf
         for t in range(low[j], high[j]):
-            distance = 0.0
-            for i in range(y.shape[1]):
-                distance += (y[j, i] - z[t, i]) ** 2
-            above = D[t + 1]
-            best, move = (diagonal, _BOTH) if diagonal <= above + penalty else (above + penalty, _SAMPLE)
-            best, move = (best, move) if best <= left + penalty else (left + penalty, _STEP)
-            diagonal, left = above, best + distance
-            D[t + 1], moves[offset[j] + t] = left, move
+            above = D[unsigned(t + 1)]
+            best = min(diagonal, above + penalty)
+            moves[unsigned(offset[j] + t)] = either(left < best, _STEP, either(best < diagonal, _SAMPLE, _BOTH))
+            D[unsigned(t + 1)] = total = min(best, left) + distance[unsigned(t)]
+            diagonal, left = above, total + penalty
+
+
+@inline
+def _distances(y: Floats, zT: Floats, low: int, high: int, out: Floats) -> None:
+    """|y − z_t|² for a range of times, a column at a time so that it fills vector registers."""
+    out[low:high] = 0.0
+    for i in range(len(y)):
+        for t in range(unsigned(low), unsigned(high)):
+            out[t] += (y[i] - zT[i, t]) ** 2
 
 
 @hot_kernel
