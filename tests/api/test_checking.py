@@ -99,3 +99,9 @@ def misspells(self, s, a, rng):
 def test_the_checker_explains_a_faulty_world(problem, message):
     with pytest.raises(ValueError, match=message):
         tolman.check(problem)
+
+
+def test_a_function_that_takes_more_than_a_task_is_no_agent():
+    for call in (tolman.check, lambda agent: tolman.train("chain", agent)):
+        with pytest.raises(ValueError, match="is no agent"):
+            call(lambda x, u, t: 0.0)

@@ -24,6 +24,7 @@ def stepped_in_python(name):
         (lambda: "CartPole-v1", "reinforce", [1777, 5000, 9000]),
         (lambda: "CartPole-v1", "power", [1777, 5000, 90_000]),
         (lambda: "MountainCar-v0", "random-search", [5001, 9000]),
+        (lambda: "Pendulum-v1", "contest", [2500, 3000, 2001, 7777, 9000, 30_000]),
     ],
 )
 def test_a_run_resumes_bit_for_bit_from_its_file(problem, agent, parts, tmp_path):
@@ -99,7 +100,7 @@ def test_a_learner_takes_vectors(agent, settings):
 @pytest.mark.parametrize(
     ("states", "actions", "steps", "agent"),
     [
-        (Box(0, 1, (3,)), Discrete(2), 10**6, "sarsa"),
+        (Box(0, 1, (3,)), Discrete(2), 10**6, "q-learning"),
         (Box(0, 1, (3,)), Discrete(2), 10**4, "dqn"),
         (Box(0, 1, (30,)), Box(0, 1, (1,)), 10**6, "dqn"),
         (Box(0, 1, (3,)), Box(0, 1, (6,)), 10**6, "cma-es"),
@@ -130,6 +131,13 @@ def test_auto_learns_from_a_thousand_steps():
 def test_a_run_too_short_to_learn_says_so(agent, steps, cause):
     with pytest.warns(UserWarning, match=f"untrained after {steps} steps.*{cause}"):
         tolman.train(Reach(), agent, steps=steps, warmup=100)
+
+
+def test_a_heavy_tail_does_not_crowd_the_rest_into_one_tile():
+    env = sign_game()
+    env.show = lambda rng: rng.standard_cauchy(2) * abs(rng.standard_cauchy())
+    runs = (tolman.train(env, "sarsa", steps=8000, seed=seed) for seed in range(3))
+    assert min(judged(run.policy, env, 300) for run in runs) > 0.8
 
 
 def test_a_reward_may_be_an_array_of_one_number():
@@ -170,7 +178,7 @@ def test_a_long_run_needs_no_more_memory():
 
 def test_the_command_line_reports_surfaces_and_refuses_a_table(cli, tmp_path):
     done = cli("train MountainCar-v0 --steps 3e5 --json -o car.tolman --report car.html")
-    assert (done.status, done.json["agent"]) == (0, "sarsa")
+    assert (done.status, done.json["agent"]) == (0, "q-learning")
     page = (tmp_path / "car.html").read_text(encoding="utf-8")
     assert "Values and policy" in page
     assert "One episode" in page

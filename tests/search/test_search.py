@@ -6,11 +6,11 @@ from gymnasium.spaces import Box, Discrete
 
 import tolman
 from tests.vector_worlds import Guess, Reach, judged, uncompiled  # noqa: F401
+from tolman.core import threads
 from tolman.core.arrays import generator
 from tolman.learning.agent import Task
 from tolman.learning.loop import interact, new_place
 from tolman.problems.problem import open_stage
-from tolman.search import generations
 from tolman.search.agents import reinforce
 from tolman.search.evolution import reward_weights
 
@@ -112,14 +112,62 @@ def test_reinforce_is_not_thrown_by_a_constant_in_the_rewards():
     assert np.median([judged(run.policy, Reach(), 30) for run in runs]) > -5
 
 
-def test_threads_do_not_change_the_result(monkeypatch):
-    monkeypatch.setattr(generations, "_WORTH_THREADS", 0)
+@pytest.mark.parametrize("agent", ["cma-es", "reinforce"])
+def test_threads_do_not_change_the_result(monkeypatch, agent):
+    monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     runs = []
-    for threads in (1, 3):
-        monkeypatch.setattr(generations, "n_threads", lambda threads=threads: threads)
-        runs.append(tolman.train("Pendulum-v1", "cma-es", steps=200_000))
+    for n in (1, 3):
+        monkeypatch.setattr(threads, "n_threads", lambda n=n: n)
+        runs.append(tolman.train("Pendulum-v1", agent, steps=200_000))
     assert runs[0].total_reward == runs[1].total_reward
     assert np.array_equal(runs[0].policy.weights, runs[1].policy.weights)
+
+
+@pytest.mark.parametrize("bound", [100, np.inf])
+def test_auto_holds_a_set_point_as_well_as_lqr_does(bound):
+    """A grid of five actions cannot. The exact cost from x ~ N(1, 1) is 2 P."""
+    problem = tolman.Simulator(Drift(0.9), Box(-np.inf, np.inf, (1,)), Box(-bound, bound, (1,)), time_limit=20)
+    gain = tolman.lqr([[0.9]], [[1.0]], 1, 1).gain
+
+    def cost(policy):
+        return -tolman.evaluate(policy, problem, discount=1, episodes=200).value
+
+    runs = [tolman.train(problem, steps=100_000, seed=seed) for seed in range(3)]
+    best = cost(lambda x: -gain @ x)
+    assert {(run.agent, run.steps) for run in runs} == {("contest", 100_000)}
+    assert max(cost(run.policy) for run in runs) < 1.02 * best
+    assert bound == np.inf or cost(tolman.train(problem, "q-learning", steps=100_000).policy) > 1.5 * best
+
+
+def test_a_contest_goes_to_values_where_no_linear_policy_will_do():
+    runs = [tolman.train("Pendulum-v1", steps=400_000, seed=seed) for seed in range(3)]
+    assert {(run.agent, run.policy.design.name) for run in runs} == {("contest", "tiles")}
+    assert min(tolman.evaluate(run.policy, "Pendulum-v1", episodes=300).mean_return for run in runs) > -200
+
+
+def test_a_contest_needs_vectors_and_exams():
+    with pytest.raises(ValueError, match="fit a table"):
+        tolman.train("chain", "contest")
+    with pytest.raises(ValueError, match="exams"):
+        tolman.Learner("contest", Box(0, 1, (2,)), Box(0, 1, (1,)))
+
+
+@tolman.part
+class Tiring(NamedTuple):
+    """Pays less in each episode than in the last."""
+
+    episodes: np.ndarray
+
+    def reset(self, x, rng):
+        x[0], self.episodes[0] = rng.random(), self.episodes[0] + 1
+
+    def step(self, x, u, x_next, rng):
+        return -self.episodes[0], True
+
+
+def test_a_world_that_remembers_is_never_copied():
+    run = tolman.train(tolman.Simulator(Tiring(np.zeros(1)), Box(0, 1, (1,)), 2, time_limit=1), "power", steps=5000)
+    assert np.array_equal(run.returns, -np.arange(1, 5001))
 
 
 def test_cma_leaves_numpys_global_generator_alone():

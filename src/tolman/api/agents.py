@@ -1,5 +1,6 @@
 """Builds an agent from its name and settings."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,16 +23,19 @@ class Built:
     custom: bool
 
 
-def build(agent: str | Callable[..., Any], task: Task, settings: dict[str, Any]) -> Built:
+def build(agent: str | Callable[..., Any], task: Task, settings: dict[str, Any], exams: bool = True) -> Built:
     """`agent` is a name, `file.py:name`, or a function that takes a task and returns a part."""
     if agent == "auto":
-        agent = _choose(task, settings)
-        settings = auto.head_start(agent, task) | settings
+        agent, settings = _choose(task, settings, exams)
+    if agent == "contest" and not exams:
+        raise SettingError("contest is judged by exams, which only train holds. Use auto.")
     builder = agent if callable(agent) else users_object(agent) if ".py:" in str(agent) else agent_builder(agent)
     if isinstance(builder, type) or not callable(builder):
         raise SettingError("An agent of your own is a function that takes a task and returns a part, not the class.")
     name = agent if isinstance(agent, str) else getattr(builder, "__name__", "custom")
     settings = with_defaults(name, builder, settings)
+    if not is_ours(builder) and needed_arguments(builder) != 1:
+        raise SettingError(f"{name} is no agent: an agent's function takes one task, and then keyword-only settings.")
     made, custom = builder(task, **settings), not is_ours(builder)
     if not custom and callable(agent):
         name = name.replace("_", "-")
@@ -39,7 +43,15 @@ def build(agent: str | Callable[..., Any], task: Task, settings: dict[str, Any])
     return Built(name, guarded, settings | task.settled, custom)
 
 
-def _choose(task: Task, settings: dict[str, Any]) -> str:
+def needed_arguments(function: Callable[..., Any]) -> int:
+    """How many it needs, leaving aside the keyword-only ones."""
+    parameters = inspect.signature(function).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+
+
+def _choose(task: Task, given: dict[str, Any], exams: bool) -> tuple[str, dict[str, Any]]:
     """What `auto` picks, or if that lacks the settings that were given, the first agent that has them."""
-    names = [auto.choose(task), *AGENTS]
-    return next((name for name in names if settings.keys() <= settings_of(agent_builder(name)).keys()), names[0])
+    choices = [*auto.choices(task, exams), *((name, {}) for name in AGENTS)]
+    able = (choice for choice in choices if given.keys() <= settings_of(agent_builder(choice[0])).keys())
+    name, settings = next(able, auto.choices(task, exams=False)[0])
+    return name, settings | given

@@ -1,11 +1,11 @@
 """`check`: tries a user's own world or agent, and explains what is wrong with it."""
 
 import copy
-import inspect
 from typing import Any
 
 import numpy as np
 
+from tolman.api.agents import needed_arguments
 from tolman.api.loading import load, users_object
 from tolman.api.training import train
 from tolman.core.compiled import is_part
@@ -26,18 +26,13 @@ def check(subject: Any, problem: Any = None) -> str:
         subject = users_object(subject)
     if is_part(subject):
         raise SettingError("Pass tolman.Simulator(world, states, actions), or the function that makes your agent.")
-    if callable(subject) and _takes_a_task(subject):
+    if callable(subject) and needed_arguments(subject):
         _require_repeats(load(problem or "inventory"), subject, "agent")
         return f"The agent compiles, keeps to the legal actions and repeats from its seed, over {_STEPS:,} steps."
     problem = load(subject() if callable(subject) else subject)
     if not isinstance(problem, MDP):
         _require_repeats(problem, "q-learning", "world")
     return f"{problem.name} {_verdict(problem)}."
-
-
-def _takes_a_task(function: Any) -> bool:
-    parameters = inspect.signature(function).parameters.values()
-    return any(p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
 
 
 def _require_repeats(problem: Any, agent: Any, role: str) -> None:

@@ -53,6 +53,7 @@ class Evaluation(Record):
     returns: Floats | None = None
     mean_return: float | None = None
     average: bool = False
+    minimize: bool = False
 
 
 def evaluate(
@@ -88,16 +89,15 @@ def evaluate(
     if flag("average", average):
         if horizon is not None or episodes is not None or discount not in (None, 1):
             raise SettingError("Average reward is found exactly, with no discount, horizon or episodes.")
-        return _exact(rule_gain(model_of(problem), policy))
+        return _exact(rule_gain(mdp := model_of(problem), policy), mdp.minimize)
     discount = discount_for(problem, discount)
     opaque = isinstance(policy, Policy) and not (
         policy.memoryless or isinstance(policy, TablePolicy | StochasticPolicy)
     )
     if isinstance(problem, MDP) and episodes is None and not opaque:
         with contextlib.suppress(UnsteadyRuleError):
-            return _exact(
-                rule_solution(problem, policy, discount, None if horizon is None else whole("horizon", horizon, 1))
-            )
+            steps = None if horizon is None else whole("horizon", horizon, 1)
+            return _exact(rule_solution(problem, policy, discount, steps), problem.minimize)
     return _simulated(
         policy, problem, discount, horizon, whole("episodes", EPISODES if episodes is None else episodes, 2), seed
     )
@@ -141,10 +141,10 @@ def _policy(policy: Any) -> Any:
     return None if policy == "random" else users_object(str(policy)) if ".py:" in str(policy) else load_policy(policy)
 
 
-def _exact(found: Solution) -> Evaluation:
+def _exact(found: Solution, minimize: bool) -> Evaluation:
     value, bound = found.start_value, float(found.error_bound)
-    interval, average = (value - bound, value + bound), found.gain is not None
-    return Evaluation(value, *interval, True, found.discount, found.horizon, values=found.values, average=average)
+    details: Any = {"values": found.values, "average": found.gain is not None, "minimize": minimize}
+    return Evaluation(value, value - bound, value + bound, True, found.discount, found.horizon, **details)
 
 
 def _simulated(
@@ -159,4 +159,4 @@ def _simulated(
     margin = float(stdtrit(episodes - 1, 0.975) * done.returns.std(ddof=1)) / math.sqrt(episodes)
     limit, cut_off = done.place.time_limit, int(done.place.counts[CUT_OFF])
     simulated = limit, episodes, cut_off, None, done.returns, done.total_reward / episodes
-    return Evaluation(mean, mean - margin, mean + margin, False, discount, *simulated)
+    return Evaluation(mean, mean - margin, mean + margin, False, discount, *simulated, minimize=done.stage.minimize)

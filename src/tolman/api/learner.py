@@ -42,7 +42,7 @@ class Learner:
         self._spaces = Spaces.like(observation_space, action_space, restricted=True)
         budget, seed = None if steps is None else whole("steps", steps, 1), whole("seed", seed)
         self._task = Task(self._spaces, number("discount", discount, 0, 1), budget, generator(seed, 2))
-        built = build(agent, self._task, settings)
+        built = build(agent, self._task, settings, exams=False)
         self.agent, self.settings, self.steps = built.name, built.settings, 0
         self._agent, self._rng = built.agent, generator(seed)
         usual = one_blas_thread if isinstance(built.agent, Course) else contextlib.nullcontext

@@ -28,7 +28,9 @@ from tolman.problems.mdp import MDP
 from tolman.problems.problem import Problem, discount_for, open_stage
 from tolman.problems.simulator import Simulator
 from tolman.problems.world import Stage
-from tolman.search.generations import Search, Searching
+from tolman.search.contest import Contenders, Contest
+from tolman.search.generations import Search
+from tolman.search.trials import Searching
 
 DEFAULT_STEPS = 10**6
 
@@ -111,6 +113,8 @@ def _run(problem: Problem, agent: Any, settings: dict[str, Any], plan: Saved, be
 
 
 def _trainer(stage: Stage, agent: Any, task: Task, rng: Rng) -> Trainer:
+    if isinstance(agent, Contenders):
+        return Contest(stage, agent, rng)
     if isinstance(agent, Search):
         return Searching(stage, agent, rng)
     return Examined(stage, agent, rng) if isinstance(agent, Course) else Training(stage, agent, task, rng)

@@ -114,7 +114,7 @@ class Radial(NamedTuple):
     """exp(−‖x − c‖² / 2σ²) around each centre c, scaled to sum to 1."""
 
     size: int
-    centers: Floats
+    centres: Floats
     sigma: float
     place: Floats
 
@@ -125,7 +125,7 @@ class Radial(NamedTuple):
         for j in range(self.size):
             distance = 0.0
             for i in range(len(self.place)):
-                distance += (self.place[i] - self.centers[j, i]) ** 2
+                distance += (self.place[i] - self.centres[j, i]) ** 2
             index[j], value[j], nearest = j, distance, min(nearest, distance)
         for j in range(self.size):
             value[j] = math.exp((nearest - value[j]) / (2 * self.sigma**2))
@@ -135,9 +135,9 @@ class Radial(NamedTuple):
         return self.size
 
 
-def radial(dimensions: int, *, centers: int | None = None, width: float | None = None) -> Radial:
-    """At most `centers` of them: on a grid if that has three a side, and else scattered. `width` is σ over spacing."""
-    count = whole("centers", min(12**dimensions, 625) if centers is None else centers, 2, 10**6)
+def radial(dimensions: int, *, centres: int | None = None, width: float | None = None) -> Radial:
+    """At most `centres` of them: on a grid if that has three a side, and else scattered. `width` is σ over spacing."""
+    count = whole("centres", min(12**dimensions, 625) if centres is None else centres, 2, 10**6)
     side = int(count ** (1 / dimensions) + 1e-9)
     if side >= 3:
         places = np.array(list(itertools.product(np.linspace(0, 1, side), repeat=dimensions)))

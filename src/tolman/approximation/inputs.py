@@ -46,6 +46,8 @@ class Inputs(NamedTuple):
         """
         low, high = np.clip([low, high], -1e100, 1e100)
         seen = np.clip(0, low, high)[None] if seen is None else seen
+        if self.boxed:
+            seen = _without_outliers(seen)
         width, spread = high - low, np.ptp(seen, axis=0)
         self.unbounded[:] = np.where(spread > 0, spread < _LEAST_COVER * width, width > HUGE)
         by_bounds = ~self.unbounded & (self.boxed | (spread == 0))
@@ -53,6 +55,13 @@ class Inputs(NamedTuple):
         unit = np.where(by_bounds, width / 2, np.maximum(unit, ~self.unbounded * width / 2 / _MOST_STRETCH))
         self.center[:] = np.where(by_bounds, low + width / 2, seen.mean(axis=0))
         self.gain[:] = 1 / np.where(unit > 0, unit, 1)
+
+
+def _without_outliers(seen: Floats) -> Floats:
+    """Draws in what lies over twice the middle 80% away from it, lest a heavy tail put all the rest in one tile."""
+    low, high = np.quantile(seen, [0.1, 0.9], axis=0)
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    return np.asarray(seen.clip(low - reach, high + reach))
 
 
 def unscaled(rows: Floats, boxed: bool = False) -> Inputs:

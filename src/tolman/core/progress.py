@@ -24,7 +24,7 @@ def announce_compiling() -> None:
     """Say once why the first run is slow."""
     if not _Compiling.said and (_Compiling.always or sys.stderr.isatty()):
         _Compiling.said = True
-        print("Compiling for this machine. This happens once and takes a few seconds.", file=sys.stderr)
+        print("Compiling this method for its first use. The code is then kept.", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -84,14 +84,15 @@ class Examined(Training):
     def __init__(self, stage: Stage, course: Course, rng: Rng) -> None:
         super().__init__(stage, course.agent, course.task, rng)
         self.place = self.place._replace(time_limit=stage.time_limit or LONGEST_LESSON)
-        self.course, self.standings = course, Standings(due=course.warmup + 1000)
+        self.main = self.course = course  # a contest lends the second to another
+        self.standings = Standings(due=course.warmup + 1000)
         self.champion: FunctionPolicy | None = None
         self.seed, self.trial_rng = int(self.task.rng.integers(2**62)), generator(0)
 
     def advance(self, most: int = 2**62) -> None:
         end = self.steps + most
         super().advance(most)
-        if self.steps == end and (obstacle := self.course.obstacle()):
+        if self.steps == end and (obstacle := self.main.obstacle()):
             warnings.warn(f"The policy is untrained after {end:,} steps: {obstacle}. Raise steps.", stacklevel=5)
 
     def work(self, most: int) -> None:
@@ -138,7 +139,7 @@ class Examined(Training):
             self.standings = standings.closed(self.steps)
 
     def learned(self) -> Learned:
-        latest = self.course.policy()  # which also stops a run that has diverged
+        latest = self.main.policy()  # which also stops a run that has diverged
         best = self.champion if self.standings.decided else None
         return signed(learned_from(best or latest, self.task), self.stage.minimize)
 

@@ -51,7 +51,8 @@ class Simulator:
     def stage(self) -> Stage:
         spaces = Spaces.like(self.states, self.actions, restricted=False)
         if isinstance(spaces.states, Vectors):
-            return Stage(_flowing(self.world, spaces.states, spaces.actions), spaces, self.time_limit)
+            world = _flowing(self.world, spaces.states, spaces.actions)
+            return Stage(world, spaces, self.time_limit, forks=_is_constant(self.world))
 
         def complain(s: int, a: int, s_next: int, r: float) -> int:
             where = f"step in state {spaces.states[s]!r}, action {spaces.actions[a]!r}" if s >= 0 else "reset"
@@ -62,6 +63,13 @@ class Simulator:
             )
 
         return Stage(Guarded(self.world, spaces.states.size, Callback(complain)), spaces, self.time_limit)
+
+
+def _is_constant(field: Any) -> bool:
+    """Whether nothing in it can be written, so that no episode leaves a trace on the next."""
+    if isinstance(field, np.ndarray):
+        return not field.flags.writeable
+    return not isinstance(field, tuple) or all(map(_is_constant, field))
 
 
 @part
@@ -106,16 +114,17 @@ class Flowing(NamedTuple):
         return s if terminated else 1 - s, float(r), bool(terminated), False
 
     def check(self, s: int, r: float) -> None:
-        total = r
-        for x in self.states[s]:
-            total += x
-        if not math.isfinite(total):
-            call(self.complain, (s, r), 0)
+        for i in range(self.states.shape[1]):
+            if not math.isfinite(self.states[s, i]):
+                call(self.complain, (i, self.states[s, i]), 0)
+        if not math.isfinite(r):
+            call(self.complain, (-1, r), 0)
 
 
 def _flowing(world: Any, states: Vectors, actions: Labels) -> Flowing:
-    def complain(s: int, r: float) -> int:
-        raise ProblemError(f"The world gave the state {states.rows[s]} and the reward {r}. Both must be finite.")
+    def complain(i: int, x: float) -> int:
+        what = f"coordinate {i} of a state" if i >= 0 else "a reward"
+        raise ProblemError(f"The world gave {x} as {what}. It must be finite.")
 
     passed = actions.rows if isinstance(actions, Vectors) else np.arange(actions.size)
     return Flowing(world, states.rows, passed, Callback(complain))

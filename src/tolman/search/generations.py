@@ -13,17 +13,10 @@ from tolman.core.compiled import part
 from tolman.core.errors import whole
 from tolman.core.saved import Saved
 from tolman.core.snapshots import restored, snapshot
-from tolman.core.threads import in_parallel, n_threads
 from tolman.learning.acting import EPISODES, SCORE, Actor
 from tolman.learning.agent import Task
 from tolman.learning.course import Course
-from tolman.learning.examining import LONGEST_TRIAL, Examined, scoring_discount
-from tolman.learning.loop import AGE, FINISHED, STEPS, TOTAL
-from tolman.problems.world import Stage
-from tolman.search.lanes import Lane, Outcomes
-
-_WORTH_THREADS = 50_000
-"""A generation of fewer steps than this takes a few milliseconds, which threads do not shorten."""
+from tolman.learning.examining import scoring_discount
 
 
 class Method(Protocol):
@@ -144,74 +137,3 @@ class Search(Course):
         self._propose()
         self.trials = list(saved["trials"])
         restored(self.trier, saved["trier"])
-
-
-class Searching(Examined):
-    """Runs the trials. Each has its own seed, so the result is the same whether they run in turn or side by side."""
-
-    course: Search
-
-    def __init__(self, stage: Stage, course: Search, rng: Rng) -> None:
-        super().__init__(stage, course, rng)
-        self.banked, self.played = 0.0, 0  # the reward before this trial, and the episodes of it that have finished
-        self._lanes: list[Lane] = []
-        self._last_steps = 0
-
-    @property
-    def total_reward(self) -> float:
-        return self.banked + super().total_reward
-
-    def practise(self, most: int) -> bool:
-        search, limit = self.course, self.stage.time_limit or LONGEST_TRIAL
-        if search.agent.warming():
-            self.play(most)
-            self.place.counts[AGE] *= search.agent.warming()  # the first trial starts afresh
-            return False
-        if self.played == 0 and self.place.counts[AGE] == 0:
-            self._bank()
-            if self.stage.forks and (len(search.candidates) - len(search.trials)) * search.episodes * limit <= most:
-                self._finish_generation(limit)
-                return True
-            self.seed_trial(search.trial_state(len(search.trials)))
-        over = self.try_out(search.trier, search.episodes - self.played, most)
-        self.played = 0 if over else self.played + int(self.place.counts[FINISHED])
-        if over:
-            self._bank()
-            search.book([search.trier.report()])
-        return over and not search.trials
-
-    def _bank(self) -> None:
-        """Rewards are summed trial by trial, so that their total does not depend on who ran them."""
-        self.banked += float(self.place.sums[TOTAL])
-        self.place.sums[TOTAL] = 0
-
-    def _finish_generation(self, limit: int) -> None:
-        """Scores need a lane for each thread. A player with more to report needs one for each trial."""
-        search, scored = self.course, isinstance(self.course.trier, Scored)
-        waiting = np.arange(len(search.trials), len(search.candidates))
-        threaded = self._last_steps >= _WORTH_THREADS
-        blocks = np.array_split(waiting, min(n_threads() if threaded else 1, len(waiting)) if scored else len(waiting))
-        self._lanes += [Lane(self.stage, search.trier, search.episodes, limit) for _ in blocks[len(self._lanes) :]]
-        seeds = np.array([search.trial_state(k)["state"]["state"] for k in range(len(search.candidates))])
-
-        def run(k: int) -> Outcomes:
-            return self._lanes[k].run(search.candidates[blocks[k]], seeds[blocks[k]])
-
-        lanes = range(len(blocks))
-        found = in_parallel(run, lanes) if threaded else [run(k) for k in lanes]
-        score, total, steps, returns = map(np.concatenate, zip(*found, strict=True))
-        for reward in total.tolist():
-            self.banked += reward
-        self._last_steps = int(steps.sum())
-        self.place.counts[STEPS] += self._last_steps
-        self.history.add_returns(returns.ravel())
-        search.book(list(score[:, None]) if scored else [self._lanes[k].player.report() for k in lanes])
-
-    def to_saved(self) -> Saved:
-        return super().to_saved() | {"banked": self.banked, "played": self.played}
-
-    def restore(self, saved: Saved, same_world: bool) -> None:
-        super().restore(saved, same_world)
-        self.banked, self.played = saved["banked"], saved["played"] * same_world
-        if not same_world:
-            self.course.load(self.course.trier, len(self.course.trials))

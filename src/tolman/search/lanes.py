@@ -22,6 +22,10 @@ class Outcomes(NamedTuple):
     returns: Floats
 
 
+def outcomes(trials: int, episodes: int) -> Outcomes:
+    return Outcomes(np.zeros(trials), np.zeros(trials), np.zeros(trials), np.zeros((trials, episodes)))
+
+
 class Lane:
     def __init__(self, stage: Stage, player: Any, episodes: int, limit: int) -> None:
         self.world, self.player = copy.deepcopy((stage.world, player))  # together, so that they still share their rows
@@ -29,20 +33,16 @@ class Lane:
         words = (ctypes.c_uint64 * 4).from_address(self.rng.bit_generator.ctypes.state_address)
         self.stream = np.ctypeslib.as_array(words)  # the generator's own state: to write here is to seed it
 
-    def run(self, candidates: Floats, seeds: Array) -> Outcomes:
-        score, total, steps = np.zeros((3, len(candidates)))
-        found = Outcomes(score, total, steps, np.zeros((len(candidates), len(self.place.returns))))
-        _run(self.world, self.player, self.place, self.rng, self.stream, candidates, seeds, tuple(found))
-        return found
+    def run(self, candidates: Floats, seeds: Array, found: Outcomes, begin: int, end: int) -> None:
+        _run(self.world, self.player, self.place, self.rng, self.stream, (candidates, seeds, begin, end), tuple(found))
 
 
 @hot_kernel
-def _run(
-    world: World, player: Any, place: Place, rng: Rng, stream: Array, candidates: Floats, seeds: Array, found: Any
-) -> None:
+def _run(world: World, player: Any, place: Place, rng: Rng, stream: Array, trials: Any, found: Any) -> None:
     weights, tally = player.actor.weights, player.actor.tally
+    candidates, seeds, begin, end = trials
     score, total, steps, returns = found
-    for k in range(len(candidates)):
+    for k in range(begin, end):
         for i in range(len(weights)):
             weights[i] = candidates[k, i]
         for i in range(len(stream)):

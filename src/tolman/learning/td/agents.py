@@ -43,14 +43,14 @@ def _control(rule: Rule, table_epsilon: Formula, name: str, summary: str, true_o
         tilings: int | None = None,
         tiles: int | None = None,
         order: int | None = None,
-        centers: int | None = None,
+        centres: int | None = None,
         width: float | None = None,
         hidden: Any = None,
         activation: str | None = None,
         levels: int | None = None,
         warmup: int | None = None,
     ) -> Agent | Course:
-        shape = {"tilings": tilings, "tiles": tiles, "order": order, "centers": centers, "width": width}
+        shape = {"tilings": tilings, "tiles": tiles, "order": order, "centres": centres, "width": width}
         design = design_for(task, values, **shape, hidden=hidden, activation=activation)
         levels = levels_for(task, levels)
         if true_online:

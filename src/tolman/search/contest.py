@@ -1,0 +1,80 @@
+"""Two learners in one run. Values on a grid of actions find a distant prize, and a linear policy holds a set point.
+
+Neither the spaces nor the budget tell which a problem needs. So the two take turns, from one exam to the next, and each
+candidate must beat the one champion.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tolman.core.arrays import Rng
+from tolman.core.errors import SettingError, pick
+from tolman.core.saved import Saved
+from tolman.core.snapshots import restored, snapshot
+from tolman.core.vectors import Vectors
+from tolman.learning.agent import Task
+from tolman.learning.course import Course
+from tolman.learning.td.agents import q_learning
+from tolman.learning.td.deep import dqn
+from tolman.problems.world import Stage
+from tolman.search.agents import cma_es
+from tolman.search.generations import Search
+from tolman.search.trials import Searching
+
+_FAIR_CHANCE = 40
+"""So many generations show what a linear policy can do."""
+
+
+class Contenders(NamedTuple):
+    favourite: Course
+    rival: Search
+
+
+def contest(task: Task, *, favourite: str = "q-learning") -> Contenders:
+    """Q-learning, dqn or cma-es takes turns with a search for a linear policy. The best policy of either is kept."""
+    if not isinstance(task.spaces.states, Vectors):
+        raise SettingError("contest is for states that are vectors, and these fit a table. Use auto.")
+    builder: Any = pick("favourite", favourite, {"q-learning": q_learning, "dqn": dqn, "cma-es": cma_es})
+    own = replace(task, settled={})  # their settings are not the contest's
+    return Contenders(builder(own), cma_es(own, policy="linear", population=10))
+
+
+class Contest(Searching):
+    def __init__(self, stage: Stage, contenders: Contenders, rng: Rng) -> None:
+        super().__init__(stage, contenders.favourite, rng)
+        self.contenders, self.rival_steps, self.rival_leads = contenders, 0, False
+
+    @property
+    def rivals_turn(self) -> bool:
+        return self.course is self.contenders.rival
+
+    @property
+    def share(self) -> float:
+        """The rival's, of the steps. The favourite can go further in the end, so it never gets less than half."""
+        return 1 / 2 if self.rival_leads else 1 / 3 if self.contenders.rival.generation < _FAIR_CHANCE else 1 / 10
+
+    def work(self, most: int) -> None:
+        steps, champion, examining = self.steps, self.champion, self.standings.began is not None
+        super().work(most)
+        self.rival_steps += self.rivals_turn * (self.steps - steps)
+        if examining and self.standings.began is None:
+            self.rival_leads = self.rival_leads if self.champion is champion else self.rivals_turn
+            self._take_turn(self.rival_steps < self.share * self.steps)
+
+    def _take_turn(self, rival: bool) -> None:
+        self.course, self.agent = self.contenders[rival], self.contenders[rival].agent
+
+    def to_saved(self) -> Saved:
+        waiting = self.contenders[not self.rivals_turn]
+        return super().to_saved() | {
+            "rival": [self.rivals_turn, self.rival_steps, self.rival_leads],
+            "waiting": {"agent": snapshot(waiting.agent), "course": waiting.to_saved()},
+        }
+
+    def restore(self, saved: Saved, same_world: bool) -> None:
+        rivals_turn, self.rival_steps, self.rival_leads = saved["rival"]
+        waiting = self.contenders[not rivals_turn]
+        restored(waiting.agent, saved["waiting"]["agent"])
+        waiting.restore(saved["waiting"]["course"])
+        self._take_turn(rivals_turn)
+        super().restore(saved, same_world)
