@@ -10,13 +10,14 @@ from scipy.sparse.linalg import spsolve
 import tolman
 from benchmarks import models
 from tolman.planning.backup import rows_of
-from tolman.planning.chains import Chain, Means
+from tolman.planning.chains import Chain, Means, Transposed
 from tolman.planning.evaluation import chain, uniform_weights
 
 FAMILIES = {
     "packed": lambda: models.garnet(1100, 40, 25),
     "tangled": lambda: models.garnet(1500, 3, 2, 0.9999),
     "grid": lambda: models.grid(40),
+    "dense": lambda: models.dense(150, 4),
     "shared": lambda: models.inventory(150, 40),
     "forest": lambda: models.forest(3000),
     "queue": lambda: models.queue(1000),
@@ -38,12 +39,15 @@ def test_values_and_policy_are_within_the_bound(family, arrange):
 
 
 @pytest.mark.parametrize("means", Means)
-@pytest.mark.parametrize("centred", [False, True])
-def test_every_means_of_evaluation_solves_the_linear_system(means, centred):
+@pytest.mark.parametrize(("centred", "transposed"), [(False, False), (True, False), (False, True)])
+def test_every_means_of_evaluation_solves_the_linear_system(means, centred, transposed):
     mdp = tolman.MDP.from_pairs(*models.tandem(12)[:4])
     followed = chain(mdp, uniform_weights(mdp))
-    x, _ = Chain(rows_of(followed), 0.999, centred).solve(np.append(followed.reward, 0), 1e-10, means)
-    residual = followed.reward + 0.999 * followed.P @ x[:-1] - x[:-1]
+    forward = Chain(rows_of(followed), 0.999, centred)
+    solver = Transposed(forward, 0.999) if transposed else forward
+    x, used = solver.solve(np.append(followed.reward, 0), 1e-10, means)
+    assert used <= max(means, Means.ELIMINATION)
+    residual = followed.reward + 0.999 * (followed.P.T if transposed else followed.P) @ x[:-1] - x[:-1]
     assert abs(residual - centred * residual.mean()).max() < 1e-9
 
 
@@ -54,6 +58,12 @@ def test_the_result_is_the_same_on_any_number_of_threads(monkeypatch):
         found.append(tolman.solve(tolman.MDP.from_pairs(*model[:4])))
     assert all(np.array_equal(found[0].values, other.values) for other in found)
     assert all(np.array_equal(found[0].pair, other.pair) for other in found)
+
+
+@pytest.mark.parametrize("method", ["policy-iteration", "inexact-policy-iteration"])
+def test_policy_iteration_does_not_take_a_round_for_each_step_to_the_goal(method):
+    corridor = tolman.gridworld("." * 300 + "G", slip=0.1)
+    assert tolman.solve(corridor, method=method).iterations < 20
 
 
 def ring(n, rewards):

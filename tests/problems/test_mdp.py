@@ -111,6 +111,28 @@ def test_an_infinite_cost_marks_an_unavailable_action():
     )
 
 
+@pytest.mark.parametrize(("minimize", "barred"), [(False, -np.inf), (True, np.inf)])
+def test_new_rewards_may_make_an_action_unavailable(minimize, barred):
+    rng = np.random.default_rng(0)
+    moves, paid = rng.dirichlet(np.ones(4), (3, 4)), np.where(np.eye(4, 3), barred, rng.random((4, 3)))
+    changed = MDP.from_arrays(moves, np.zeros(4), minimize=minimize).replace(reward=paid)
+    assert changed.fingerprint == MDP.from_arrays(moves, paid, minimize=minimize).fingerprint
+    with pytest.raises(ValueError, match="no available action"):
+        changed.replace(reward=np.full(4, barred))
+    with pytest.raises(ValueError, match="reward is nan"):
+        changed.replace(reward=[barred, np.nan, 0, 0])
+
+
+def test_dense_rows_make_the_same_model_as_sparse_ones():
+    rng = np.random.default_rng(1)
+    moves = rng.random((5, 400, 400)) * (rng.random((5, 400, 400)) < rng.choice([0.1, 1], (5, 400, 1)))
+    moves, paid = moves / moves.sum(axis=2, keepdims=True), rng.normal(size=moves.shape)
+    paid[1, :50] = -np.inf
+    dense = MDP.from_arrays(moves, paid)
+    assert dense.fingerprint == MDP.from_arrays(*([*map(sparse.csr_array, x)] for x in (moves, paid))).fingerprint
+    assert dense.by_action(dense.reward, 0)[50:] == pytest.approx((moves[:, 50:] * paid[:, 50:]).sum(axis=2).T)
+
+
 def test_rows_off_by_float32_rounding_are_rescaled():
     rows = np.random.default_rng(0).dirichlet(np.ones(200), (2, 200)).astype(np.float32)
     assert tolman.solve(MDP.from_arrays(rows, np.ones(200)), discount=0.9999).values == pytest.approx(1e4, abs=1e-6)

@@ -12,11 +12,13 @@ from tolman.core.arrays import Array, Bools, Floats, Ints, require_memory
 from tolman.core.compiled import hot_kernel, inline, part, unsigned
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Labels
+from tolman.core.sorting import stable_order
 from tolman.planning.backup import expectation
 from tolman.problems.matrices import from_outcomes
 from tolman.problems.mdp import MDP
 
 _USED, _LONGEST, _LINKS = range(3)
+_MOST_IN_CACHE = 50_000  # with more pairs, sorting the transitions by pair halves the time to count them
 
 
 class Outcomes(NamedTuple):
@@ -175,6 +177,9 @@ def counted(
     weight = np.ones(len(s)) if weight is None else weight
     if len({len(column) for column in (s, a, r, s_next, terminated, weight)}) > 1:
         raise ProblemError("s, a, r, s_next, terminated and weight must be of one length.")
+    if n_states * n_actions > _MOST_IN_CACHE:
+        order = stable_order(s * np.int64(n_actions) + a)
+        s, a, r, s_next, terminated, weight = (column[order] for column in (s, a, r, s_next, terminated, weight))
     counts, done = no_counts(n_states, n_actions), 0
     while (done := _add_all(counts, s, a, r, s_next, terminated, weight, done)) < len(s):
         counts = counts.grown()

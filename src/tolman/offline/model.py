@@ -19,7 +19,7 @@ from tolman.core.labels import Listed
 from tolman.models.counts import Counts, counted
 from tolman.offline.log import Log, Steps
 from tolman.planning.backup import Rows
-from tolman.planning.chains import Chain, Means
+from tolman.planning.chains import Chain, Means, Transposed
 from tolman.problems.mdp import MDP
 
 _SMALL_LOOP = 30
@@ -153,7 +153,12 @@ class Process:
     """The Markov chain of one policy in a model."""
 
     def __init__(self, model: Model, reward: Floats, probability: Floats) -> None:
-        self.model, self.reward, self.probability = model, reward, probability
+        own, first = np.arange(model.n_states + 1), model.first[:-1]
+        last = np.where(model.known, model.first[1:], first)
+        outcomes = first, last, model.target.view(np.uint32), probability
+        rows = Rows(own[:-1], own[1:], reward, *outcomes, may_sink=True, longest=int((last - first).max()))
+        self.model, self.reward, self.chain = model, reward, Chain(rows, model.discount, centred=False)
+        self.means = Means.SERIES  # what the last solve took, with which the next begins
 
     def values(self, unknown: float, guess: Floats | None = None) -> Floats:
         """V = R + γ P V in known states, and `unknown` in the others."""
@@ -161,31 +166,14 @@ class Process:
 
     def solve(self, b: Floats, accuracy: float, guess: Floats | None = None) -> Floats:
         """(I − γP)⁻¹ b"""
-        m, x = self.model, np.zeros(len(b) + 1) if guess is None else np.append(guess, 0.0)
-        last = np.where(m.known, m.first[1:], m.first[:-1])
-        chain = Chain(_rows(m.first[:-1], last, m.target, self.probability), m.discount, centred=False)
-        residual = np.append(b, 0.0) - chain.drop(x)
-        return (x + chain.solve(residual, accuracy, Means.SERIES)[0])[:-1]
+        x = np.zeros(len(b) + 1) if guess is None else np.append(guess, 0.0)
+        residual = np.append(b, 0.0) - self.chain.drop(x)
+        correction, self.means = self.chain.solve(residual, accuracy, self.means)
+        return (x + correction)[:-1]
 
     def visits(self, start: Floats, discount: float) -> Floats:
         """start (I − γP)⁻¹"""
-        chain = Chain(self._backward, discount, centred=False, transposed=True)
-        return chain.solve(np.append(start, 0.0), 1e-3 * start.max(), Means.SERIES)[0][:-1]
-
-    @functools.cached_property
-    def _backward(self) -> Rows:
-        m = self.model
-        columns = sparse.csr_array((self.probability, m.target, m.first), (m.n_states, m.n_states + 1)).tocsc()
-        bounds = columns.indptr.astype(np.int64)
-        return _rows(bounds[:-2], bounds[1:-1], columns.indices.astype(np.int32, copy=False), columns.data)
-
-
-def _rows(first: Ints, last: Ints, target: Ints, probability: Floats) -> Rows:
-    """A chain as the planner takes it: one pair in each state."""
-    own, longest = np.arange(len(first) + 1), int((last - first).max())
-    return Rows(
-        own[:-1], own[1:], np.zeros(len(first)), first, last, target.view(np.uint32), probability, True, longest
-    )
+        return Transposed(self.chain, discount).solve(np.append(start, 0.0), 1e-3 * start.max(), self.means)[0][:-1]
 
 
 @hot_kernel

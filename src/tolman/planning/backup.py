@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints
-from tolman.core.compiled import hot_kernel, inline, part, unsigned
+from tolman.core.compiled import hot_kernel, inline, part, unsigned, vector_kernel
 from tolman.core.prefetching import prefetch
 from tolman.problems.mdp import MDP
 
 ROUNDOFF = 2.0**-53
+LONG_ROW = 32
+"""In outcomes. From here on a row's sum repays vector registers."""
 
 
 class Model(Protocol):
@@ -45,9 +47,15 @@ class Rows(NamedTuple):
     def outcomes(self, k: int) -> tuple[int, int]:
         return self.first_outcome[unsigned(k)], self.last_outcome[unsigned(k)]
 
-    def backup(self, k: int, v: Floats, gamma: float) -> float:
+    def expected(self, k: int, v: Floats) -> float:
+        """Σ P(s′ | k) V(s′)"""
         first, last = self.outcomes(k)
-        return float(self.reward[unsigned(k)]) + gamma * expectation(self.probability, self.next_state, first, last, v)
+        if last - first >= LONG_ROW:
+            return _long_expectation(self.probability, self.next_state, first, last, v)
+        return expectation(self.probability, self.next_state, first, last, v)
+
+    def backup(self, k: int, v: Floats, gamma: float) -> float:
+        return float(self.reward[unsigned(k)]) + gamma * self.expected(k, v)
 
     def foresee(self, k: int) -> None:
         """Start fetching a pair's outcomes."""
@@ -127,6 +135,16 @@ def expectation(weight: Array, next_state: Array, first: int, last: int, v: Floa
     for j in range(unsigned(first), unsigned(last)):
         total += weight[j] * v[next_state[j]]
     return total
+
+
+_long_expectation = vector_kernel(expectation)
+
+
+@inline
+def scatter(weight: Array, next_state: Array, first: int, last: int, amount: float, x: Floats) -> None:
+    """The transpose of `expectation`: x(next state) grows by weight · amount."""
+    for j in range(unsigned(first), unsigned(last)):
+        x[next_state[j]] += weight[j] * amount
 
 
 @inline

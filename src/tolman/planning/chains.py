@@ -1,5 +1,6 @@
 """Solves (I − γP) x = b, where P is one policy's transitions, by the cheapest means that is seen to work."""
 
+import functools
 import math
 from collections.abc import Callable
 from enum import IntEnum
@@ -10,11 +11,12 @@ import numpy as np
 from tolman.core.arrays import Floats
 from tolman.core.compiled import hot_kernel, unsigned
 from tolman.core.threads import over_ranges
-from tolman.planning.backup import Rows, expectation
-from tolman.planning.elimination import eliminate, substitute
-from tolman.planning.vectors import add_scaled, centre, dot, magnitude
+from tolman.planning.backup import Rows, scatter
+from tolman.planning.elimination import Factors, eliminate, substitute, substitute_transposed
+from tolman.planning.vectors import add_scaled, centre, dot, magnitude, turn
 
 _LARGEST_DIRECT = 10**6
+_FACTORISING, _SUBSTITUTING = 40, 3  # about what they cost, in products with P
 
 
 class Means(IntEnum):
@@ -27,28 +29,27 @@ class Means(IntEnum):
 
 
 _UNLIKELY = {Means.ELIMINATION: 1e-2, Means.FINE_ELIMINATION: 1e-5}
-_FOR_CHAINS = list(Means)[1:]
-_FOR_TRANSPOSED = [means for means in _FOR_CHAINS if means not in _UNLIKELY]  # elimination needs rows that sum to 1
 
 
 class Chain:
     """Vectors have a last entry for the sink, which stays 0. If `centred`, x and b count only up to a constant."""
 
-    def __init__(self, rows: Rows, gamma: float, centred: bool, transposed: bool = False) -> None:
+    def __init__(self, rows: Rows, gamma: float, centred: bool) -> None:
         """State s has pair s of `rows`, which is empty if the state has no action."""
         self.rows, self.n, self.gamma, self.centred = rows, len(rows.first_outcome), gamma, centred
         self.size = rows.size() + self.n
-        self._usable = _FOR_TRANSPOSED if transposed else _FOR_CHAINS
+        self.products = 0  # with P: the work done so far
+        self._factors: dict[Means, Any] = {}
 
     def solve(self, b: Floats, accuracy: float, means: Means) -> tuple[Floats, Means]:
-        """An x whose residual is at most `accuracy`, if that can be had, and the means that it took. Destroys b."""
+        """An x, and the means that it took. b becomes its residual: at most `accuracy`, if that can be had."""
         x = np.zeros(len(b))
         self._centre(b)
         if means == Means.SERIES and self.add_series(x, b, accuracy):
             return x, means
-        for tried in (usable for usable in self._usable if usable >= means):
+        for tried in list(Means)[max(means, Means.KRYLOV) :]:
             # Give a means about as many steps as setting up the next would cost.
-            patience = 10 + self.size // self.n // 2 if tried == Means.KRYLOV else 30 * (tried - 1)
+            patience = 15 + self.size // self.n // 2 if tried == Means.KRYLOV else 30 * (tried - 1)
             if (precondition := self._preconditioner(tried)) and self._bicgstab(x, b, accuracy, precondition, patience):
                 break
         return x, tried
@@ -95,9 +96,7 @@ class Chain:
             add_scaled(gain, omega, direction)
             add_scaled(r, -omega, t)
             rho, rho_before, sizes[-1] = dot(shadow, r), rho, magnitude(r)
-            add_scaled(p, -omega, v)
-            p *= rho / rho_before * alpha / (omega or math.inf)
-            add_scaled(p, 1.0, r)
+            turn(p, r, rho / rho_before * alpha / (omega or math.inf), omega, v)
         if sizes[-1] < sizes[0] and math.isfinite(dot(gain, gain)):
             add_scaled(x, 1.0, gain)
         else:
@@ -105,7 +104,8 @@ class Chain:
         return sizes[-1] <= accuracy
 
     def _multiply(self, own: float, onward: float, x: Floats, out: Floats) -> None:
-        over_ranges(lambda begin, end: _multiply(self.rows, own, onward, x, out, begin, end), self.n, self.size)
+        self.products += 1
+        over_ranges(functools.partial(_multiply, self.rows, own, onward, x, out), self.n, self.size)
         self._centre(out)
 
     def _centre(self, x: Floats) -> None:
@@ -115,18 +115,25 @@ class Chain:
     def _preconditioner(self, means: Means) -> Callable[[Floats], Floats] | None:
         if means in (Means.KRYLOV, Means.PATIENT_KRYLOV):
             return lambda b: b
-        factors: Any = eliminate(self.rows, self.gamma, _UNLIKELY[means]) if means in _UNLIKELY else self._superlu()
-        x = np.zeros(self.n + 1)
+        if means not in self._factors:
+            incomplete = means in _UNLIKELY
+            self._factors[means] = eliminate(self.rows, self.gamma, _UNLIKELY[means]) if incomplete else self._superlu()
+            self.products += _FACTORISING
+        factors, x = self._factors[means], np.zeros(self.n + 1)
 
         def apply(b: Floats) -> Floats:
-            if means in _UNLIKELY:
-                substitute(factors, b, x)
-            else:
-                x[:-1] = factors.solve(b[:-1])
+            self._substitute(factors, b, x)
             self._centre(x)
+            self.products += _SUBSTITUTING
             return x
 
         return None if factors is None else apply
+
+    def _substitute(self, factors: Any, b: Floats, x: Floats) -> None:
+        if isinstance(factors, Factors):
+            substitute(factors, b, x)
+        else:
+            x[:-1] = factors.solve(b[:-1])
 
     def _superlu(self) -> Any:
         from scipy import sparse
@@ -141,6 +148,24 @@ class Chain:
             return None
 
 
+class Transposed(Chain):
+    """Solves x (I − γP) = b: for the visits that follow from a start, and not the values of a reward."""
+
+    def __init__(self, chain: Chain, gamma: float) -> None:
+        """It shares the chain's rows and factors. Those only precondition, so they serve for another γ too."""
+        super().__init__(chain.rows, gamma, centred=False)
+        self._factors = chain._factors
+
+    def _multiply(self, own: float, onward: float, x: Floats, out: Floats) -> None:
+        _multiply_transposed(self.rows, own, onward, x, out)
+
+    def _substitute(self, factors: Any, b: Floats, x: Floats) -> None:
+        if isinstance(factors, Factors):
+            substitute_transposed(factors, b, x)
+        else:
+            x[:-1] = factors.solve(b[:-1], "T")
+
+
 def _jitter(n: int) -> Floats:
     """Added to the shadow residual, which would otherwise soon be orthogonal to a residual in only a few states."""
     return (np.arange(n, dtype=np.uint32) * np.uint32(2654435769)).view(np.int32) / 2**32
@@ -150,5 +175,15 @@ def _jitter(n: int) -> Floats:
 def _multiply(chain: Rows, own: float, onward: float, x: Floats, out: Floats, begin: int, end: int) -> None:
     """out ← own x + onward P x"""
     for s in range(unsigned(begin), unsigned(end)):
+        out[s] = own * x[s] + onward * chain.expected(s, x)
+
+
+@hot_kernel
+def _multiply_transposed(chain: Rows, own: float, onward: float, x: Floats, out: Floats) -> None:
+    """out ← own x + onward x P"""
+    for s in range(len(x)):
+        out[s] = own * x[s]
+    for s in range(len(x) - 1):
         first, last = chain.outcomes(s)
-        out[s] = own * x[s] + onward * expectation(chain.probability, chain.next_state, first, last, x)
+        scatter(chain.probability, chain.next_state, first, last, onward * x[s], out)
+    out[-1] = 0.0

@@ -23,6 +23,14 @@ def end_components(rows: Rows, allowed: Bools | None = None) -> tuple[Ints, Bool
     return number, inside
 
 
+def may_be_inside(rows: Rows) -> Bools:
+    """A quick guess at the pairs of the end components, which errs only by including too many."""
+    inside = np.zeros(len(rows.reward), np.bool_)
+    inside[rows.listed()[0]] = True
+    _drain(rows, inside, np.append(rows.last_pair - rows.first_pair, 0))
+    return inside
+
+
 def _split(rows: Rows, owner: Ints, inside: Bools, left: Ints) -> Ints:
     """Drop the pairs that may leave their strongly connected component, until none does. `left` counts by state."""
     from scipy import sparse

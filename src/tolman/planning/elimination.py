@@ -12,7 +12,7 @@ import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints, require_memory
 from tolman.core.compiled import either, hot_kernel, kernel, part, unsigned
-from tolman.planning.backup import Rows, expectation
+from tolman.planning.backup import Rows, expectation, scatter
 
 _FILL = 6
 _WORK = 10
@@ -84,6 +84,19 @@ def substitute(factors: Factors, b: Floats, x: Floats) -> None:
         x[order[i]] = b[order[i]] + expectation(entry, column, bounds[2 * i], bounds[2 * i + 1], x)
     for i in range(len(order) - 1, -1, -1):
         x[order[i]] = (x[order[i]] + expectation(entry, column, bounds[2 * i + 1], bounds[2 * i + 2], x)) * scale[i]
+
+
+@hot_kernel
+def substitute_transposed(factors: Factors, b: Floats, x: Floats) -> None:
+    """x ≈ b (I − γP)⁻¹"""
+    order, bounds, column, entry, scale = factors
+    for s in range(len(order)):
+        x[s] = b[s]
+    for i in range(len(order)):
+        x[order[i]] *= scale[i]
+        scatter(entry, column, bounds[2 * i + 1], bounds[2 * i + 2], x[order[i]], x)
+    for i in range(len(order) - 1, -1, -1):
+        scatter(entry, column, bounds[2 * i], bounds[2 * i + 1], x[order[i]], x)
 
 
 @kernel

@@ -12,7 +12,7 @@ from tolman.core.policy import TablePolicy
 from tolman.core.rules import Choices, choices
 from tolman.planning import graph
 from tolman.planning.backup import back_up_pairs, ranges, rounding, rows_of
-from tolman.planning.chains import Chain, Means
+from tolman.planning.chains import Chain, Means, Transposed
 from tolman.planning.components import end_components
 from tolman.planning.criteria import UnboundedError
 from tolman.planning.solution import Solution
@@ -120,14 +120,10 @@ def policy_solution(
 
 def occupancy(mdp: MDP, weights: Floats, discount: float, start: Floats | None = None, tol: float = 1e-9) -> Floats:
     """start (I − γP)⁻¹: the discounted visits to each state, to a residual of `tol` times the largest of `start`."""
-    followed = chain(mdp, weights)
-    steps = followed.P.tocsc()
-    source, first = followed.state[steps.indices].view(np.uint32), steps.indptr.astype(np.int64)
-    backward = rows_of(followed)._replace(
-        first_outcome=first[:-1], last_outcome=first[1:], next_state=source, probability=steps.data
-    )
-    b = np.append(mdp.start if start is None else start, 0.0)
-    solver = Chain(backward, discount, centred=False, transposed=True)
+    followed, b = chain(mdp, weights), np.append(mdp.start if start is None else start, 0.0)
+    bounds = followed.first_outcome[followed.first_pair]
+    rows = rows_of(followed)._replace(first_outcome=bounds[:-1], last_outcome=bounds[1:])
+    solver = Transposed(Chain(rows, discount, centred=False), discount)
     return solver.solve(b, tol * magnitude(b), Means.KRYLOV)[0][:-1]
 
 

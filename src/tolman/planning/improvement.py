@@ -1,4 +1,4 @@
-"""The improving sweep, which computes only the action values that could be the best.
+"""The improving sweep, in which a tie keeps the choice. Among long rows it skips the pairs that cannot be the best.
 
 No Q rises by more than γ times the largest rise in V. So a pair whose last Q, plus all the rises since, is below its
 state's present choice cannot win, and nor can one whose reward plus γ max V is. The result is that of a full sweep.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tolman.core.arrays import Floats, Ints
-from tolman.core.compiled import hot_kernel, inline, part, unsigned
+from tolman.core.compiled import either, hot_kernel, inline, part, unsigned
 from tolman.planning.backup import Model, Rows
 from tolman.planning.incumbent import Incumbent
 
@@ -27,7 +27,30 @@ class Ceilings(NamedTuple):
 
 
 @hot_kernel
-def improve(
+def improve_all(
+    rows: Rows, incumbent: Incumbent, v: Floats, gamma: float, offset: float, new: Floats, begin: int, end: int
+) -> tuple[float, float, int]:
+    """new ← Tv − offset. Returns the range of new − v, and how many choices changed.
+
+    `new` may be v itself, and `end` may lie below `begin`.
+    """
+    low, high, changes = np.inf, -np.inf, 0
+    for s in range(begin, end, 1 if begin <= end else -1):
+        held = choice = incumbent.pair[unsigned(s)]
+        best = -np.inf if held >= 0 else offset
+        for k in range(*rows.pairs(s)):
+            q = rows.backup(k, v, gamma)
+            choice, best = either((q > best) | ((q == best) & (k == held)), k, choice), q if q > best else best
+        if choice != held:
+            incumbent.adopt(rows, s, choice)
+            changes += 1
+        change = best - offset - v[unsigned(s)]
+        new[unsigned(s)], low, high = best - offset, change if change < low else low, change if change > high else high
+    return low, high, changes
+
+
+@hot_kernel
+def improve_some(
     model: Model,
     rows: Rows,
     incumbent: Incumbent,
@@ -39,7 +62,7 @@ def improve(
     begin: int,
     end: int,
 ) -> tuple[float, float, int]:
-    """new ← Tv. Returns the range of Tv − v, and how often a choice changed. A tie keeps the choice."""
+    """new ← Tv. Returns the range of Tv − v, and how often a choice changed."""
     count = changes = 0
     for s in range(begin, end):
         held = incumbent.pair[unsigned(s)]

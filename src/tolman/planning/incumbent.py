@@ -6,7 +6,7 @@ import numpy as np
 
 from tolman.core.arrays import Ints
 from tolman.core.compiled import hot_kernel, part, unsigned
-from tolman.planning.backup import Rows
+from tolman.planning.backup import LONG_ROW, Rows
 
 _FITS_IN_CACHE = 10**6
 
@@ -15,7 +15,7 @@ _FITS_IN_CACHE = 10**6
 class Incumbent(NamedTuple):
     """State s has taken `pair[s]` of the model, which is pair s of `rows`.
 
-    Picking one row in many from a large model wastes most of what memory delivers, so there each state has `room`
+    Picking one short row in many from a large model wastes most of what memory delivers, so there each state has `room`
     for a copy of its outcomes. Otherwise `rows` points at the model's own.
     """
 
@@ -38,7 +38,8 @@ class Incumbent(NamedTuple):
 def vacant(model: Rows, size: int) -> Incumbent:
     """With no pair chosen yet, in a model of `size` distinct outcomes."""
     n = len(model.first_pair)
-    room = model.longest if size > max(_FITS_IN_CACHE, 3 * n * model.longest) else 0
+    wasteful = model.longest < 4 * LONG_ROW and size > max(_FITS_IN_CACHE, 3 * n * model.longest)
+    room = model.longest if wasteful else 0
     rows = model._replace(reward=np.zeros(n), first_outcome=np.zeros(n, np.int64), last_outcome=np.zeros(n, np.int64))
     if room:
         rows = rows._replace(next_state=np.empty(n * room, np.uint32), probability=np.empty(n * room))

@@ -12,16 +12,17 @@ from tolman.core.errors import ConvergenceError, LimitError
 from tolman.core.progress import progress
 from tolman.core.threads import over_ranges
 from tolman.planning.backup import Known, back_up_pairs, sweep
+from tolman.planning.chains import Means
 from tolman.planning.graph import levels
 from tolman.planning.search import Search
-from tolman.planning.settling import settle
+from tolman.planning.settling import Settling, settle
 
 Method: TypeAlias = Callable[[Search, Callable[[], float]], Iterator[None]]
 """Takes a search and a function for the residual that would be enough, and yields after each change to the values."""
 
 _MOST_WORK_BETWEEN_CHECKS = 10**7
 _MOST_STRETCHES = 500
-_LARGEST_PROGRAMME = 5 * 10**6
+_LARGEST_PROGRAMME, _LARGEST_SETTLED = 5 * 10**6, 2 * 10**7  # in outcomes
 
 
 def value_iteration(search: Search, enough: Callable[[], float]) -> Iterator[None]:
@@ -74,6 +75,7 @@ def _repeat(search: Search, back_up: Callable[[Floats, Floats], None]) -> Iterat
 
 def policy_iteration(search: Search, enough: Callable[[], float]) -> Iterator[None]:
     """V ← the greedy policy's values."""
+    search.head_for_the_end()
     while True:
         search.evaluate(enough() / 4)
         yield
@@ -90,13 +92,25 @@ def modified_policy_iteration(search: Search, enough: Callable[[], float]) -> It
 
 def inexact_policy_iteration(search: Search, enough: Callable[[], float]) -> Iterator[None]:
     """Evaluate each policy only as closely as its chance of being the last deserves."""
+    search.head_for_the_end()
+    yield from _rough_evaluations(search, enough)
+
+
+def _rough_evaluations(search: Search, enough: Callable[[], float]) -> Iterator[None]:
     least, forcing = math.inf, 0.1
     while True:
         # Sloppy evaluations can go round in circles, so each round without progress makes them more exact.
         forcing, least = (forcing, search.spread) if search.spread < least else (forcing * 0.7, least)
-        settled = min(1.0, 3 * search.changes / search.n) if search.evaluated or search.settled else 1.0
-        search.evaluate(max(enough() / 4, forcing * max(settled, 0.1 * bool(settled)) * search.spread))
+        search.evaluate(max(enough() / 4, forcing * _doubt(search) * search.spread))
         yield
+
+
+def _doubt(search: Search) -> float:
+    """Whether the policy will change again, from 0 to 1. Where another round costs next to nothing, it is 1 or 0."""
+    if not (search.evaluated or search.settled):
+        return 1.0
+    least = 1.0 if search.short and search.means <= Means.KRYLOV else 0.1
+    return min(max(3 * search.changes / search.n, least), 1.0) if search.changes else 0.0
 
 
 def linear_programming(search: Search, enough: Callable[[], float]) -> Iterator[None]:
@@ -121,7 +135,7 @@ def linear_programming(search: Search, enough: Callable[[], float]) -> Iterator[
 
 def auto(search: Search, enough: Callable[[], float]) -> Iterator[None]:
     """Inexact policy iteration; but Gauss-Seidel where rows are short and all the news is in a few states."""
-    evaluations, waiting, patience = inexact_policy_iteration(search, enough), 0, 1
+    evaluations, waiting, patience = _rough_evaluations(search, enough), 0, 1
     while True:
         before = search.spread
         if waiting <= 0 and _spread_news(search, enough() / 4):
@@ -129,35 +143,38 @@ def auto(search: Search, enough: Callable[[], float]) -> Iterator[None]:
             if search.spread > before / 100:  # it did little, so it waits ever longer for its next turn
                 waiting, patience = patience // 2, 2 * patience
         else:
+            if search.short and search.changes and search.effort >= 4:  # carry the changes further before paying again
+                search.sweep_in_place(int(search.effort / 2))
             next(evaluations)
             waiting -= 1
             yield
 
 
 def _spread_news(search: Search, enough: float) -> bool:
+    """Settle outward from the states whose residual stands out, if they are few. Returns whether it did."""
     n = search.n
-    if search.shallow or search.size > 8 * len(search.rows.reward) or search.size > 2 * 10**7:
+    if search.shallow or not search.short or search.size > _LARGEST_SETTLED:
         return False
-    some = slice(0, n, 1 + n // 64)
-    sample = np.sort(search.backed_up[some] - search.v[some])
-    usual, news = float(sample[len(sample) // 2]), search.high
+    sample = search.some_residuals()
+    usual = float(sample[len(sample) // 2])
     if search.ends and not search.iterations and usual < 0:
         _assume_the_worst(search, usual)
-        usual, news = 0.0 if search.gamma < 1 else usual, search.high
-    elif sample[-1 - len(sample) // 6] > usual + (news - usual) / 100:
+        usual = 0.0 if search.gamma < 1 else usual
+    elif sample[-1 - len(sample) // 6] > usual + (search.high - usual) / 100:
         return False
-    residual = search.residual()
-    seeds = np.flatnonzero(residual[:n] > usual + (news - usual) / 100)
-    if len(seeds) > max(n // 16, 1) or not news - usual > enough:
+    residual, news = search.residual(), search.high - usual
+    seeds = np.flatnonzero(residual[:n] > usual + news / 100)
+    if len(seeds) > max(n // 16, 1) or not news > enough:
+        return False
+    outward = levels(search.arrivals, seeds)
+    if len(outward.first) < 2 * math.log2(len(outward.order) + 1) - 10:  # any method spreads news fast
+        search.shallow = True
         return False
     offset, most = usual if search.centred else 0.0, n // 2 + 100 if search.evaluated else 2**62
     stale = abs(residual - offset) > enough
-    outward = levels(search.arrivals, seeds)
-    search.shallow = len(outward.first) < 2 * math.log2(len(outward.order) + 1) - 10  # any method spreads news fast
-    if not search.shallow:
-        settle(search.rows, search.arrivals, outward, stale, search.v, search.gamma, offset, enough, most)
-        search.settled = True
-    return not search.shallow
+    settle(Settling(search.rows, search.arrivals, search.v, stale, search.gamma, offset, enough), outward, most)
+    search.settled = True
+    return True
 
 
 def _assume_the_worst(search: Search, cost: float) -> None:

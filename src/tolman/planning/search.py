@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from tolman.core.threads import over_ranges
 from tolman.planning import graph
 from tolman.planning.backup import ROUNDOFF, Known, Rows, back_up_pairs, rounding, sweep
 from tolman.planning.chains import Chain, Means
-from tolman.planning.improvement import BATCH, Ceilings, catch_up, improve
+from tolman.planning.improvement import BATCH, Ceilings, catch_up, improve_all, improve_some
 from tolman.planning.incumbent import adopt_all, vacant
 from tolman.planning.sharing import Shared, shared
 from tolman.planning.vectors import add_scaled, centre, magnitude
+
+_SHORT_ROW = 8
+"""Up to this mean length, backing a pair up is as quick as ruling it out."""
 
 
 class Search:
@@ -30,6 +34,7 @@ class Search:
         require_memory(f"Solving a model of {n:,} states", 120 * n + 8 * len(rows.reward))
         self.size, self.widest, self.ends = _measure(rows)
         self.shared: Shared | None = shared(rows)
+        self.short = self.size <= _SHORT_ROW * len(rows.reward)
         self.rows = rows if self.shared is None else self.shared.rows
         self.gamma, self.centred = gamma, may_centre and not self.ends
         self.v, self.backed_up, self._seen = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1)
@@ -38,8 +43,9 @@ class Search:
         self.safe_pair: Ints | None = None  # undiscounted: a policy that ends, if some others do not
         self.means, self.iterations, self.changes = Means.SERIES, 0, n
         self.settled = self.evaluated = False  # what has been done to it
+        self.effort = 0.0  # of the last evaluation, in sweeps
         self.shallow = False  # whether every state has been seen to be a few steps from any other
-        self._ceiling, self._drift = rows.reward.copy(), 0.0
+        self._ceiling, self._drift = np.empty(0) if self.short else rows.reward.copy(), 0.0
         low, high = sweep(Known(*rows[:3]), self.v, gamma, self.backed_up, self.pair, 0, n)
         self.adopt(self.pair)
         self._note(low, high)
@@ -59,6 +65,11 @@ class Search:
     def residual(self) -> Floats:
         return self.backed_up - self.v
 
+    def some_residuals(self) -> Floats:
+        """A sample, in order of size."""
+        some = slice(0, self.n, 1 + self.n // 64)
+        return np.sort(self.backed_up[some] - self.v[some])
+
     def estimate(self) -> Floats:
         """Discounted: the middle of the interval in which the optimal values lie."""
         middle = (self.low + self.high) / 2 if self.centred else 0.0
@@ -74,13 +85,20 @@ class Search:
         self.shared = self.shared and self.shared._replace(rows=self.rows)
         self._ceiling[:], self._drift, self.noise = np.inf, 0.0, 0.0
         self._seen[:], self.iterations = self.v, self.iterations - 1
-        self.incumbent.rows.reward[:] = self.rows.reward[self.pair] if len(self.rows.reward) else 0
+        self.incumbent.rows.reward[:] = self.rows.reward[self.pair] * (self.pair >= 0) if len(self.rows.reward) else 0
         self.improve()
 
     def improve(self) -> None:
         """Back up every state, and choose its best pair."""
         if self.centred:
             centre(self.v)
+        whole = functools.partial(improve_all, self.rows, self.incumbent, self.v, self.gamma, 0.0, self.backed_up)
+        work = len(self.rows.reward) + (0 if self.shared else self.size)
+        lows, highs, changes = zip(*over_ranges(whole if self.short else self._pruned(), self.n, work), strict=True)
+        self.changes, self.iterations = sum(changes), self.iterations + 1
+        self._note(min(lows), max(highs))
+
+    def _pruned(self) -> Callable[[int, int], tuple[float, float, int]]:
         rise, top = catch_up(self._seen, self.v, self.n + self.ends)
         slack = 4 * self.noise + rounding(self.rows.longest, abs(self._drift) + abs(rise) + magnitude(self.v))
         self._drift += self.gamma * rise + slack
@@ -90,21 +108,39 @@ class Search:
 
         def block(begin: int, end: int) -> tuple[float, float, int]:
             model, waiting = self.shared or self.rows, np.empty((BATCH + self.widest, 2), np.int64)
-            return improve(
+            return improve_some(
                 model, self.rows, self.incumbent, ceilings, self.v, self.gamma, self.backed_up, waiting, begin, end
             )
 
-        work = len(self._ceiling) if self.shared else self.size
-        lows, highs, changes = zip(*over_ranges(block, self.n, work), strict=True)
-        self.changes, self.iterations = sum(changes), self.iterations + 1
-        self._note(min(lows), max(highs))
+        return block
+
+    def sweep_in_place(self, most: int) -> None:
+        """Gauss-Seidel to and fro, for as long as choices change. Only the policy's own residual is then known."""
+        sample = self.some_residuals()
+        offset = float(sample[len(sample) // 2]) if self.centred else 0.0
+        for i in range(most):
+            ends = (0, self.n) if i % 2 else (self.n - 1, -1)
+            if not improve_all(self.rows, self.incumbent, self.v, self.gamma, offset, self.v, *ends)[2]:
+                break
+        self._back_up_policy()
+
+    def head_for_the_end(self) -> None:
+        """Begin with a policy that ends episodes. News of their end would otherwise travel one state a round."""
+        if self.ends and self.short and not self.iterations:
+            self.adopt(graph.approach(self.rows, graph.resting(self.rows)))
+            self._back_up_policy()
+
+    def _back_up_policy(self) -> None:
+        back_up_pairs(self.incumbent.rows, self.v, self.gamma, self.backed_up[:-1])
 
     def evaluate(self, accuracy: float) -> None:
         """Move v to the greedy policy's values, until its residual is at most `accuracy`."""
-        residual = self.residual() if self.safe_pair is None else self.make_policy_end()
-        correction, self.means = self.chain().solve(residual, accuracy, self.means)
+        residual, chain = self.residual() if self.safe_pair is None else self.make_policy_end(), self.chain()
+        correction, self.means = chain.solve(residual, accuracy, self.means)
         add_scaled(self.v, 1.0, correction)
-        self.evaluated = True
+        if self.means == Means.SERIES:
+            add_scaled(self.v, 1.0, residual)  # what is left of it, which is one more backup for nothing
+        self.evaluated, self.effort = True, chain.products * chain.size / (self.size + self.n)
 
     def chain(self) -> Chain:
         return Chain(self.incumbent.rows, self.gamma, self.centred)
@@ -117,7 +153,6 @@ class Search:
             self.safe_pair = self.pair.copy()
         kept = np.zeros(self.n + 1)
         back_up_pairs(self.incumbent.rows, self.v, self.gamma, kept[:-1])
-        kept[:-1][self.pair < 0] = 0
         return kept - self.v
 
     def _note(self, low: float, high: float) -> None:

@@ -1,53 +1,78 @@
 """Gauss-Seidel outward from the few states where something has happened, such as a goal."""
 
-from tolman.core.arrays import Bools, Floats
-from tolman.core.compiled import hot_kernel, inline, unsigned
+from typing import NamedTuple
+
+import numpy as np
+
+from tolman.core.arrays import Bools, Floats, Ints
+from tolman.core.compiled import hot_kernel, part, unsigned
 from tolman.planning.backup import Rows, best_backup
 from tolman.planning.graph import Arrivals, Levels
 
-_WINDOW = 40
+_WINDOW, _STRIDE = 36, 3  # in levels
+_REPEATS = 3
+
+
+@part
+class Settling(NamedTuple):
+    """Values that are backed up in place, less `offset`. A change over `enough` makes a state's sources stale."""
+
+    rows: Rows
+    into: Arrivals
+    v: Floats
+    stale: Bools
+    gamma: float
+    offset: float
+    enough: float
+
+    def back_up(self, s: int) -> int:
+        """Returns the best pair if the value moved, and else -1."""
+        value, k = best_backup(self.rows, s, self.v, self.gamma)
+        change, loops = value - self.offset - self.v[unsigned(s)], self.into.loops[unsigned(s)]
+        self.stale[unsigned(s)] = loops and abs(change) > self.enough
+        if not abs(change) > self.enough:
+            return -1
+        self.v[unsigned(s)] += change / self.leaving(s, k) if loops and change > 0 else change
+        for j in range(*self.into.into(s)):
+            self.stale[self.into.source[j]] = True
+        return k
+
+    def repeat(self, s: int, k: int) -> None:
+        self.v[unsigned(s)] = self.rows.backup(k, self.v, self.gamma) - self.offset
+
+    def leaving(self, s: int, k: int) -> float:
+        """1 − γ P(s | k). Dividing by it does the work of backing up a self-loop for ever."""
+        staying = 0.0
+        for j in range(*self.rows.outcomes(k)):
+            staying += self.gamma * self.rows.probability[j] * (self.rows.next_state[j] == s)
+        return 1 - staying if staying < 1 - 1e-12 else 1.0
+
+
+def settle(values: Settling, levels: Levels, most: int) -> None:
+    """Back up stale states, at `most` about so many.
+
+    A window of levels moves outward, a few levels a pass. Errors that flow back from ahead die out within it, so the
+    work on a state does not grow with its distance from the seeds. After a pass, the states that moved repeat only
+    the pair that they chose, at a fraction of the cost.
+    """
+    _settle(values, levels, most, np.empty((len(values.v), 2), np.int64))
 
 
 @hot_kernel
-def settle(
-    rows: Rows,
-    into: Arrivals,
-    levels: Levels,
-    stale: Bools,
-    v: Floats,
-    gamma: float,
-    offset: float,
-    enough: float,
-    most: int,
-) -> None:
-    """Back up at `most` so many stale states in place, less `offset`. A change over `enough` makes others stale.
-
-    A window of levels moves outward, one level a pass. Errors that flow back from ahead die out within it, so a state
-    is backed up at most as often as the window is deep, however far it lies from the seeds.
-    """
+def _settle(values: Settling, levels: Levels, most: int, moved: Ints) -> None:
     (order, first), depth, tail = levels, len(levels.first) - 1, 0
-    for front in range(1, depth + _WINDOW):
-        end, tail = first[min(front, depth)], max(tail, first[max(front - _WINDOW, 0)])
-        while tail < end and not stale[order[tail]]:
+    for front in range(1, depth + _WINDOW, _STRIDE):
+        end, tail, count = first[min(front, depth)], max(tail, first[max(front - _WINDOW, 0)]), 0
+        while tail < end and not values.stale[order[tail]]:
             tail += 1
+        for i in range(unsigned(tail), unsigned(end)):
+            if values.stale[order[i]]:
+                s = np.int64(order[i])
+                k = values.back_up(s)
+                moved[unsigned(count), 0], moved[unsigned(count), 1] = s, k
+                count, most = count + (k >= 0), most - 1
+        for _ in range(_REPEATS):
+            for i in range(count):
+                values.repeat(moved[i, 0], moved[i, 1])
         if most < 0:
             return
-        for i in range(unsigned(tail), unsigned(end)):
-            s = order[i]
-            if stale[s]:
-                value, k = best_backup(rows, s, v, gamma)
-                change, most = value - offset - v[s], most - 1
-                stale[s] = into.loops[s] and abs(change) > enough
-                if abs(change) > enough:
-                    v[s] += change / _leaving(rows, s, k, gamma) if into.loops[s] and change > 0 else change
-                    for j in range(*into.into(s)):
-                        stale[into.source[j]] = True
-
-
-@inline
-def _leaving(rows: Rows, s: int, k: int, gamma: float) -> float:
-    """1 − γ P(s | k). Dividing by it does the work of backing up a self-loop for ever."""
-    staying = 0.0
-    for j in range(*rows.outcomes(k)):
-        staying += rows.probability[j] * (rows.next_state[j] == s)
-    return 1 - gamma * staying if gamma * staying < 1 - 1e-12 else 1.0

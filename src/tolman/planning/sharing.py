@@ -1,6 +1,7 @@
 """Finds pairs whose outcomes are identical, as when only the stock after an order matters, and backs each up once."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from tolman.core.compiled import kernel, part, unsigned, vector_kernel
 from tolman.core.threads import over_ranges
 from tolman.planning.backup import Rows, back_up_pairs
 
-_BITS = 16
 _LONG_ROW = 12
 """Shorter rows are as quick to back up as to compare."""
 
@@ -39,8 +39,9 @@ def shared(rows: Rows) -> Shared | None:
     n_pairs = len(rows.reward)
     if len(rows.probability) < _LONG_ROW * n_pairs or n_pairs < 2 * len(rows.first_pair):
         return None
-    twin = np.empty(n_pairs, np.int64)
-    over_ranges(functools.partial(_find_twins, rows, twin), n_pairs, len(rows.probability) // 4)
+    if (_twins(rows.following(sample := _sample(n_pairs))) == np.arange(len(sample))).all():
+        return None
+    twin = _twins(rows)
     if 2 * len(originals := np.flatnonzero(twin == np.arange(n_pairs))) > n_pairs:
         return None
     row_of = np.empty(n_pairs, np.int64)
@@ -53,17 +54,31 @@ def shared(rows: Rows) -> Shared | None:
     )
 
 
+def _sample(n: int) -> Ints:
+    """About 8√n scattered pairs. If half of all rows are copies, some of these are too, as with birthdays."""
+    stride = max(math.isqrt(n) // 8, 1)
+    i = np.arange(n // stride)
+    return stride * i + (i**2 * 2654435761 >> 16) % stride
+
+
+def _twins(rows: Rows) -> Ints:
+    twin = np.empty(len(rows.reward), np.int64)
+    bits = min(len(twin).bit_length() + 2, 16)
+    over_ranges(functools.partial(_find_twins, rows, twin, bits), len(twin), rows.size() // 4)
+    return twin
+
+
 @kernel
-def _find_twins(rows: Rows, twin: Ints, begin: int, end: int) -> None:
+def _find_twins(rows: Rows, twin: Ints, bits: int, begin: int, end: int) -> None:
     """For each pair, an earlier one with the same outcomes, or itself. A hash of a few entries names one candidate."""
-    seen, digits = np.full(2**_BITS, -1, np.int64), rows.probability.view(np.int64)
+    seen, digits = np.full(1 << bits, -1, np.int64), rows.probability.view(np.int64)
     for k in range(begin, end):
         first, last = rows.outcomes(k)
         middle, key = (first + last) // 2, np.int64(last - first)
         for j in (first, middle):
             key = (key ^ (key >> 29) ^ digits[j]) * 0x2545F4914F6CDD1D
             key = (key ^ (key >> 29) ^ np.int64(rows.next_state[j])) * 0x2545F4914F6CDD1D
-        slot = (key >> (64 - _BITS)) & (2**_BITS - 1)
+        slot = (key >> (64 - bits)) & (len(seen) - 1)
         if seen[slot] < 0 or not _same(rows, k, seen[slot]):
             seen[slot] = k
         twin[k] = seen[slot]

@@ -13,7 +13,7 @@ from tolman.planning import graph
 from tolman.planning.backup import Rows
 from tolman.planning.bracketing import Bracket, bracket
 from tolman.planning.collapsing import collapse
-from tolman.planning.components import end_components
+from tolman.planning.components import end_components, may_be_inside
 from tolman.planning.criteria import Answer, Request, UnboundedError
 from tolman.planning.gains import component_gains
 from tolman.planning.methods import Method, converge
@@ -23,7 +23,9 @@ _ADVICE = "Use a discount below 1, a horizon, or average=True."
 
 
 def solve_total(rows: Rows, request: Request, initial: Floats | None = None) -> Answer:
-    component, inside = end_components(rows)
+    if not (rows.reward[suspects := may_be_inside(rows)] >= 0).any():
+        return shortest_path(rows, request, initial, may_loop=bool(suspects.any()))
+    component, inside = end_components(rows, suspects)
     if not inside.any():
         return shortest_path(rows, request, initial, may_loop=False)
     free, idling = end_components(rows, inside & (rows.reward == 0))

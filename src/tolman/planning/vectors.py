@@ -34,7 +34,14 @@ def centre(x: Floats) -> None:
 @vector_kernel
 def magnitude(x: Floats) -> float:
     """max |x|, or NaN if there is one. Without their signs floats sort as integers, whose maximum vectorises."""
-    bits, most = x.view(np.int64), np.int64(0)
-    for i in range(len(bits)):
-        most = max(most, bits[i] & 0x7FFFFFFFFFFFFFFF)
+    most = np.int64(0)
+    for i in range(len(x)):
+        most = max(most, np.float64(x[i]).view(np.int64) & 0x7FFFFFFFFFFFFFFF)
     return float(np.int64(most).view(np.float64))
+
+
+@vector_kernel
+def turn(p: Floats, r: Floats, beta: float, omega: float, v: Floats) -> None:
+    """p ← r + β (p − ω v)"""
+    for i in range(len(p)):
+        p[i] = r[i] + beta * (p[i] - omega * v[i])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tolman.core.arrays import Array, Bools, Floats, Ints, require_memory
-from tolman.core.compiled import hot_kernel, kernel, unsigned, vector_kernel
+from tolman.core.compiled import hot_kernel, unsigned, vector_kernel
 from tolman.core.errors import LimitError, ProblemError
 from tolman.core.labels import Labels
 from tolman.core.threads import over_ranges
@@ -51,12 +51,10 @@ class Dynamics:
     @functools.cached_property
     def terminal(self) -> Bools:
         """The states that have no actions, or that no action leaves or pays in."""
-        paid = self.reward if self.outcome_reward is None else np.maximum.reduceat(abs(self.outcome_reward), self._rows)
-        return _absorbing(self.first_pair, self.first_outcome, self.next_state, paid)
-
-    @property
-    def _rows(self) -> Ints:
-        return self.first_outcome[:-1]
+        paid = np.empty(0) if self.outcome_reward is None else self.outcome_reward
+        terminal = np.empty(self.n_states, np.bool_)
+        _absorbing(self.first_pair, self.first_outcome, self.next_state, self.reward, paid, terminal)
+        return terminal
 
     def by_action(self, of_pairs: Array, missing: Any) -> Array:
         """A value for each pair, laid out as a (states, actions) table."""
@@ -132,15 +130,13 @@ def checked(dynamics: Dynamics) -> Dynamics:
         kept = {name: column[possible] for name, column in columns.items() if column is not None}
         d = replace(d, first_outcome=np.r_[0, possible.cumsum()][d.first_outcome], **kept)
     if rescale:
-        totals = np.add.reduceat(d.probability, d._rows)
+        totals = np.add.reduceat(d.probability, d.first_outcome[:-1])
         d = replace(d, probability=d.probability / np.repeat(totals, np.diff(d.first_outcome)))
     if d.outcome_reward is not None:
-        low, high = (extreme.reduceat(d.outcome_reward, d._rows) for extreme in (np.minimum, np.maximum))
-        mean = np.add.reduceat(d.probability * d.outcome_reward, d._rows).clip(low, high)
-        # A fair bet must be worth exactly 0, or repeating it for ever would seem to gain or lose without limit.
-        stakes = np.add.reduceat(d.probability * abs(d.outcome_reward), d._rows)
-        mean[abs(mean) <= np.diff(d.first_outcome) * _EPSILON * stakes] = 0
-        d = replace(d, reward=mean, outcome_reward=d.outcome_reward if (low < high).any() else None)
+        mean = np.empty(len(d.action))
+        means = functools.partial(_mean_rewards, d.first_outcome, d.probability, d.outcome_reward, mean)
+        varied = any(over_ranges(means, len(mean), len(d.probability)))
+        d = replace(d, reward=mean, outcome_reward=d.outcome_reward if varied else None)
     return d if d.ends is None or d.ends.any() else replace(d, ends=None)
 
 
@@ -185,6 +181,23 @@ def _scan(
     return -1, defect, longest, has_zeros
 
 
+@vector_kernel
+def _mean_rewards(first_outcome: Ints, probability: Floats, paid: Floats, mean: Floats, begin: int, end: int) -> bool:
+    """Returns whether any pair's outcomes pay differently."""
+    varied = False
+    for k in range(begin, end):
+        first, last = first_outcome[k], first_outcome[k + 1]
+        total, stakes, others = 0.0, 0.0, 0
+        for j in range(unsigned(first), unsigned(last)):
+            total += probability[j] * paid[j]
+            stakes += probability[j] * abs(paid[j])
+            others += paid[j] != paid[first]
+        # A fair bet must be worth exactly 0, or repeating it for ever would seem to gain or lose without limit.
+        fair = abs(total) <= (last - first) * _EPSILON * stakes
+        mean[k], varied = paid[first] if others == 0 else 0.0 if fair else total, varied or others > 0
+    return varied
+
+
 @hot_kernel
 def _group(s: Ints, a: Ints, n_actions: int, first_pair: Ints, action: Ints) -> bool:
     k = 0
@@ -197,14 +210,15 @@ def _group(s: Ints, a: Ints, n_actions: int, first_pair: Ints, action: Ints) -> 
     return 0 < k == len(s)
 
 
-@kernel
-def _absorbing(first_pair: Ints, first_outcome: Ints, next_state: Ints, paid: Floats) -> Bools:
-    absorbing = np.empty(len(first_pair) - 1, np.bool_)
-    for s in range(len(absorbing)):
+@hot_kernel
+def _absorbing(
+    first_pair: Ints, first_outcome: Ints, next_state: Ints, reward: Floats, paid: Floats, out: Bools
+) -> None:
+    """`paid` has each outcome's reward, or is empty."""
+    for s in range(len(out)):
         k, j = first_pair[s], first_outcome[first_pair[s]]
-        while k < first_pair[s + 1] and paid[k] == 0:
+        while k < first_pair[s + 1] and reward[k] == 0:
             k += 1
-        while j < first_outcome[k] and next_state[j] == s:
+        while j < first_outcome[k] and next_state[j] == s and not (len(paid) and paid[j]):
             j += 1
-        absorbing[s] = j == first_outcome[first_pair[s + 1]]
-    return absorbing
+        out[s] = j == first_outcome[first_pair[s + 1]]

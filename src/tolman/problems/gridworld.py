@@ -49,11 +49,10 @@ def gridworld(
         raise ProblemError("A map with a cliff needs a start, S, to lead back to.")
 
     acting = np.flatnonzero(~np.isin(mark, list(exits)))
-    s, a, turn = (axis.ravel() for axis in np.meshgrid(acting, range(4), (0, 1, 3), indexing="ij"))
-    target = place[s] + np.array(list(MOVES.values()))[(a + turn) % 4]
+    s, target = acting[:, None], place[acting, None] + np.array(list(MOVES.values()))  # for each cell and direction
     if wind is not None:
-        target[:, 0] -= np.asarray(wind)[place[s, 1]]
-    row, column = target.clip(0, np.array(cells.shape) - 1).T
+        target[..., 0] -= np.asarray(wind)[place[s, 1]]
+    row, column = np.moveaxis(target.clip(0, np.array(cells.shape) - 1), 2, 0)
     met = cells[row, column]
     s_next = np.where(met == "#", s, np.where(met == "C", starts[0] if len(starts) else 0, state_at[row, column]))
     r = step_reward + number("bump_reward", bump_reward) * (s_next == s)
@@ -63,10 +62,14 @@ def gridworld(
     for symbol, amount in jumps.items():
         if len(landings := state_at[cells == symbol.lower()]) != 1:
             raise ProblemError(f"The jump from {symbol} needs exactly one {symbol.lower()} on the map to land on.")
-        s_next[mark[s] == symbol], r[mark[s] == symbol] = landings[0], number(f"The reward of jump {symbol}", amount)
+        jumping = mark[acting] == symbol
+        s_next[jumping], r[jumping] = landings[0], number(f"The reward of jump {symbol}", amount)
 
-    states = Listed(list(map(tuple, place.tolist())), ("row", "column"))
-    dynamics = from_outcomes(states, Listed(list(MOVES)), s, a, s_next, np.where(turn, slip / 2, 1 - slip), r)
+    states = Listed(list(zip(*place.T.tolist(), strict=True)), ("row", "column"))
+    a, turn = np.repeat(range(4), 3), np.tile([0, 1, 3], 4)  # as meant, or to either side
+    went, chance = (a + turn) % 4, np.where(turn, slip / 2, 1 - slip)
+    outcomes = np.broadcast_arrays(s, a, s_next[:, went], chance, r[:, went])
+    dynamics = from_outcomes(states, Listed(list(MOVES)), *map(np.ravel, outcomes))
     marks = {states[k]: str(mark[k]) for k in np.flatnonzero(mark != ".").tolist()}
     grid = Grid((Panel(state_at, marks=marks),), tuple("↑→↓←"))
     return MDP.of(dynamics, [states[k] for k in starts.tolist()] or None, grid=grid, **{"name": "gridworld", **options})
@@ -81,4 +84,4 @@ def _parse(text: str, symbols: set[str]) -> Array:
             raise ProblemError(f"Line {n} of the map has {strange[0]!r}. A map may have {' '.join(sorted(symbols))}")
         if len(line) != len(lines[0][1]):
             raise ProblemError(f"Line {n} of the map has {len(line)} cells, and the first has {len(lines[0][1])}.")
-    return np.array([list(line) for _, line in lines])
+    return np.array([line for _, line in lines]).view("U1").reshape(len(lines), -1)

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tolman.core.arrays import Array, Bools, Floats, Ints, floats
+from tolman.core.arrays import Bools, Floats, Ints, floats
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Labels, Numbered, labels_for
 from tolman.core.sorting import stable_order
+from tolman.problems import dense
 from tolman.problems.dynamics import Dynamics, checked, group_pairs, indices, narrow, pair_keys
 
 SHARED_ABOVE = 10**6
 """A CSR matrix with more entries than this is used in place, and must not be changed afterwards."""
+
+NOTHING_AVAILABLE = "The model has no available action in any state: every reward is -inf."
 
 
 def from_outcomes(
@@ -29,9 +32,19 @@ def from_outcomes(
     return checked(Dynamics(states, actions, *pairs, np.empty(0), first_outcome, narrow(s_next), p, r, ends))
 
 
+def without_unavailable(d: Dynamics) -> Dynamics:
+    """The same model less the pairs whose reward is -∞."""
+    if not (kept := d.reward != -np.inf).any():
+        raise ProblemError(NOTHING_AVAILABLE)
+    counts = np.diff(d.first_outcome)
+    j, pairs = np.repeat(kept, counts), (np.r_[0, kept.cumsum()][d.first_pair], d.action[kept], d.reward[kept])
+    outcomes = np.r_[0, counts[kept].cumsum()], d.next_state[j], d.probability[j]
+    return checked(Dynamics(d.states, d.actions, *pairs, *outcomes, None, None if d.ends is None else d.ends[j]))
+
+
 def from_pairs(s: Any, a: Any, P: Any, R: Any, states: Any = None, actions: Any = None) -> Dynamics:
     """From one row of P, and one reward, for each pair."""
-    s, a, P, R = indices("s", s), indices("a", a), _csr("P", P), floats("R", R)
+    s, a, P, R = indices("s", s), indices("a", a), _matrix("P", P), floats("R", R)
     if not (len(s) == len(a) == P.shape[0] and R.shape == s.shape):
         raise ProblemError(
             f"s, a, P and R need one entry for each pair, and their shapes are {s.shape}, {a.shape}, {P.shape} and "
@@ -57,21 +70,25 @@ def from_arrays(P: Any, R: Any, states: Any = None, actions: Any = None) -> Dyna
             f"R must have shape (S, A) = {n_states, n_actions} or (A, S, S) = {n_actions, n_states, n_states}, "
             f"to match P, and has {R.shape}."
         )
-    flags = R.copy()
-    flags.data = np.where(np.isfinite(R.data), 0.0, R.data)
-    d, rows = _available_rows(*labels, s, a, P, _row_flags(flags, P))
-    if not np.isfinite(d.reward).all():
+    d, rows = _available_rows(*labels, s, a, P, _row_flags(R, P))
+    if not np.isfinite(d.reward).all() or not len(d.next_state):
         return checked(d)
-    paid = (
-        R[np.repeat(np.arange(len(s))[rows], np.diff(d.first_outcome)), d.next_state.clip(0, n_states - 1)]
-        if len(d.next_state)
-        else []
-    )
-    return checked(replace(d, outcome_reward=floats("R", paid).ravel().clip(-np.finfo(float).max)))
+    rows, columns = np.arange(len(s))[rows], d.next_state.clip(0, n_states - 1)
+    if isinstance(R, np.ndarray):
+        paid = dense.entries(R, rows, d.first_outcome, columns)
+    else:
+        paid = floats("R", R[np.repeat(rows, np.diff(d.first_outcome)), columns]).ravel()
+    return checked(replace(d, outcome_reward=paid.clip(-np.finfo(float).max, out=paid)))
 
 
-def _row_flags(flags: Any, P: Any) -> Floats:
+def _row_flags(R: Any, P: Any) -> Floats:
     """For each row, 0 if its rewards are usable. -∞ counts only where it can be met, or where it is all there is."""
+    if np.isfinite(R if isinstance(R, np.ndarray) else R.data).all():
+        return np.zeros(R.shape[0])
+    from scipy import sparse
+
+    flags = sparse.csr_array(R, copy=True)
+    flags.data[np.isfinite(flags.data)] = 0
     impossible = (flags == -np.inf).astype(float)
     met = (impossible.multiply(P != 0).sum(axis=1) > 0) | ((impossible.sum(axis=1) > 0) & (abs(P).sum(axis=1) == 0))
     flags.data[flags.data == -np.inf] = 0
@@ -87,12 +104,20 @@ def _available_rows(states: Labels, actions: Labels, s: Ints, a: Ints, P: Any, R
         if len(repeats := order[1:][np.diff(keys[order]) == 0]):
             raise ProblemError(f"State {states[s[repeats[0]]]!r}, action {actions[a[repeats[0]]]!r} is given twice.")
         if not len(rows := order[R[order] != -np.inf]):
-            raise ProblemError("The model has no available action in any state: every reward is -inf.")
-        pairs, P = _grouped(states, actions, keys[rows]), P[rows]
+            raise ProblemError(NOTHING_AVAILABLE)
+        pairs = _grouped(states, actions, keys[rows])
+    return Dynamics(states, actions, *pairs, R[rows].copy(), *_outcomes(P, rows)), rows
+
+
+def _outcomes(P: Any, rows: Any) -> tuple[Ints, Ints, Floats]:
+    """`first_outcome`, `next_state` and `probability`."""
+    if isinstance(P, np.ndarray):
+        return dense.nonzero(P, np.arange(len(P))[rows])
+    P = P if isinstance(rows, slice) else P[rows]
     n = P.indptr[-1]
     outcomes: tuple[Any, Any] = narrow(P.indices[:n]), floats("P", P.data[:n])
     next_state, probability = (x if n > SHARED_ABOVE and x.flags.writeable else x.copy() for x in outcomes)
-    return Dynamics(states, actions, *pairs, R[rows].copy(), P.indptr.astype(np.int64), next_state, probability), rows
+    return P.indptr.astype(np.int64), next_state, probability
 
 
 def _grouped(states: Labels, actions: Labels, sorted_keys: Ints) -> tuple[Ints, Ints]:
@@ -113,12 +138,13 @@ def holds_sparse(matrices: Any) -> bool:
     return listed and any(hasattr(matrix, "tocsr") for matrix in matrices)
 
 
-def _csr(name: str, matrix: Any) -> Any:
-    if not hasattr(matrix, "tocsr"):
-        dense: Array = floats(name, matrix)
-        matrix = _compressed(dense) if dense.ndim == 2 else dense
+def _matrix(name: str, matrix: Any) -> Any:
+    """A dense array, or CSR."""
+    matrix = matrix if hasattr(matrix, "tocsr") else floats(name, matrix)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ProblemError(f"{name} must be a matrix with a column for each state, and has shape {matrix.shape}.")
+    if isinstance(matrix, np.ndarray):
+        return matrix
     matrix = matrix.tocsr()
     first = matrix.indptr
     if first[0] != 0 or first[-1] > min(len(matrix.data), len(matrix.indices)) or (first[1:] < first[:-1]).any():
@@ -126,27 +152,17 @@ def _csr(name: str, matrix: Any) -> Any:
     return matrix
 
 
-def _compressed(dense: Floats) -> Any:
-    """SciPy's own conversion goes by way of coordinates, which takes four times as long on full rows."""
-    from scipy import sparse
-
-    present = dense != 0
-    columns = np.broadcast_to(np.arange(dense.shape[1], dtype=np.int32), dense.shape)[present]
-    first = np.r_[0, np.count_nonzero(present, axis=1).cumsum()].astype(np.int32 if dense.size < 2**31 else np.int64)
-    return sparse.csr_array((dense[present], columns, first), dense.shape)
-
-
 def _stacked(name: str, matrices: Any) -> Any:
-    """One sparse row for each action and state."""
-    from scipy import sparse
-
+    """One row for each action and state."""
     if not holds_sparse(matrices):
         shape = matrices.shape if hasattr(matrices, "tocsr") else (matrices := floats(name, matrices)).shape
         if len(shape) != 3 or shape[1] != shape[2] or 0 in shape:
             hint = " If it is (S, A, S), pass P.transpose(1, 0, 2)." * (len(shape) == 3 and shape[0] == shape[2])
             raise ProblemError(f"{name} must have shape (A, S, S) or be a list of (S, S) matrices, not {shape}.{hint}")
-        return _compressed(matrices.reshape(-1, shape[2]))
-    blocks = [sparse.csr_array(_csr(name, matrix)) for matrix in matrices]
+        return _matrix(name, matrices.reshape(-1, shape[2]))
+    from scipy import sparse
+
+    blocks = [sparse.csr_array(_matrix(name, matrix)) for matrix in matrices]
     for a, block in enumerate(blocks):
         if block.shape != (blocks[0].shape[1],) * 2:
             raise ProblemError(f"{name}[{a}] has shape {block.shape}. Every action needs the same square shape.")

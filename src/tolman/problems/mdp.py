@@ -12,7 +12,7 @@ from tolman.core.arrays import Floats, floats
 from tolman.core.errors import ProblemError, SettingError, flag, number, unknown, whole
 from tolman.core.labels import Labels, Numbered
 from tolman.problems import functions, matrices
-from tolman.problems.dynamics import ROUNDING, Dynamics, checked
+from tolman.problems.dynamics import ROUNDING, Dynamics
 from tolman.problems.grid import Grid
 
 if TYPE_CHECKING:
@@ -108,20 +108,24 @@ class MDP(Dynamics):
         return cls(**arrays, given_start=_distribution(start, dynamics.states), **_checked_options(options))
 
     def replace(self, *, reward: Any = None, start: Any = None, **options: Any) -> "MDP":
-        """The same transitions with other options, or with a reward for each state (S,) or pair (S, A)."""
+        """The same transitions with other options, or with a reward for each state (S,) or pair (S, A).
+
+        As in `from_arrays`, -inf makes an action unavailable.
+        """
         changed = replace(self, **_checked_options(options))
         if start is not None:
             changed = replace(changed, given_start=_distribution(start, self.states))
         if reward is None:
             return changed
-        R = floats("reward", reward)
+        R = _marked(floats("reward", reward), {"minimize": changed.minimize})
         if R.shape not in ((self.n_states,), (self.n_states, self.n_actions)):
             raise ProblemError(f"reward must have shape ({self.n_states},) or {self.n_states, self.n_actions}.")
         paid = R[self.state] if R.ndim == 1 else R[self.state, self.action]
         changed = replace(changed, reward=paid, outcome_reward=None)
-        if not np.isfinite(paid).all():
-            checked(changed)
-        return changed
+        if np.isfinite(paid).all():
+            return changed
+        fewer = matrices.without_unavailable(changed)
+        return replace(changed, **{name: getattr(fewer, name) for name in _ARRAYS})
 
     @functools.cached_property
     def start(self) -> Floats:
