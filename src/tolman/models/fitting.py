@@ -96,18 +96,21 @@ class Fitter:
         regression = bases.fitted(self.features, self.moments(slice(None)), self.recipe.penalty)
         return self.refined(regression, np.ones(len(self.rows), np.bool_))
 
-    def held_out(self, folds: Folds, penalties: list[float]) -> list[Errors]:
-        """For each penalty, the errors of roll-outs in each fold by a model of all the other folds."""
+    def fold_fits(self, folds: Folds, penalties: list[float]) -> list[dict[int, Regression]]:
+        """For each penalty and each fold with a start in it, a fit to all the other folds."""
         fold = folds.of_row[self.rows]
         whole = fold == folds.of_row[self.rows + self.recipe.stride - 1]
         sums = np.array([self.moments(whole & (fold == k)) for k in range(folds.of_row.max() + 1)])
-        errors: list[list[Errors]] = [[] for _ in penalties]
-        for k in np.unique(folds.of_row[folds.starts]):
-            others, starts = np.delete(sums, k, axis=0).sum(axis=0), folds.starts[folds.of_row[folds.starts] == k]
-            for found, penalty in zip(errors, penalties, strict=True):
-                regression = self.refined(bases.fitted(self.features, others, penalty), whole & (fold != k))
-                found.append(self.steps.errors(self.stepper(regression), starts, folds.horizon // self.recipe.stride))
-        return [pooled(found) for found in errors]
+        others = {k: np.delete(sums, k, axis=0).sum(axis=0) for k in np.unique(folds.of_row[folds.starts]).tolist()}
+        return [
+            {k: self.refined(bases.fitted(self.features, others[k], penalty), whole & (fold != k)) for k in others}
+            for penalty in penalties
+        ]
+
+    def held_out(self, folds: Folds, fits: dict[int, Regression], steps: int | None = None) -> Errors:
+        """The errors of roll-outs in each fold, by the fit that never saw it. By default they reach the horizon."""
+        fold, steps = folds.of_row[folds.starts], steps or folds.horizon // self.recipe.stride
+        return pooled([self.steps.errors(self.stepper(fit), folds.starts[fold == k], steps) for k, fit in fits.items()])
 
     def refined(self, regression: Regression, used: Bools) -> Regression:
         """Allow for substeps and gusts: refit to each prediction plus what its whole step missed, until that settles.

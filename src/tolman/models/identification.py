@@ -39,7 +39,8 @@ def identified(recordings: Recordings, search: Search, horizon: int | None) -> D
         (recipe, _), trials, folds = choose(recordings, search, horizon)
         fitter = Fitter(recordings, recipe)
         regression = fitter.fit()
-        (errors,) = fitter.held_out(folds._replace(starts=spread(folds.starts, _MOST_STARTS)), [recipe.penalty])
+        some = folds._replace(starts=spread(folds.starts, _MOST_STARTS))
+        errors = fitter.held_out(some, fitter.fold_fits(some, [recipe.penalty])[0])
         foreseen, recorded = fitter.steps.predicted(fitter.stepper(regression), spread(fitter.rows, _MOST_STEPS), 1)
         idle = dict(unexcited(recordings))
     notes = [f"The control {name} is not excited ({why}), so its effect is unknown." for name, why in idle.items()]

@@ -15,7 +15,7 @@ from tolman.core.errors import ProblemError
 from tolman.core.progress import progress
 from tolman.models.fitting import Fitter, Folds, Recipe
 from tolman.models.recordings import Recordings
-from tolman.models.transitions import Errors, spread
+from tolman.models.transitions import spread
 
 FEATURES = ("linear", "polynomial", "radial", "local")
 PENALTIES = [1e-12, 1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0]
@@ -55,8 +55,7 @@ def choose(recordings: Recordings, search: Search, horizon: int | None) -> tuple
     def best_of(recipes: Iterable[Recipe]) -> Trial:
         found = []
         for recipe in recipes:
-            fitter = Fitter(recordings, replace(recipe, substeps=1, gusts=False), _MOST_STEPS)
-            found.append(_penalised(recipe, search.penalties, fitter.held_out(few, search.penalties)))
+            found.append(_penalised(recordings, recipe, search.penalties, few))
             trials.append(found[-1])
             show(len(trials))
         return _simplest(found)
@@ -74,15 +73,17 @@ def choose(recordings: Recordings, search: Search, horizon: int | None) -> tuple
     return best, trials, folds
 
 
-def _penalised(recipe: Recipe, penalties: list[float], errors: list[Errors]) -> Trial:
+def _penalised(recordings: Recordings, recipe: Recipe, penalties: list[float], folds: Folds) -> Trial:
     """The best of the penalties that do not clearly harm the first step.
 
     Under feedback, recorded controls answer disturbances that a roll-out lacks. A model that understates the controls'
     effect then drifts less, and is the worse to steer by.
     """
-    least = min(found.ratio(step=1) for found in errors)
-    fair = [pair for pair in zip(penalties, errors, strict=True) if pair[1].ratio(step=1) <= _HARM * least + _EXACT]
-    return _simplest([Trial(replace(recipe, penalty=penalty), found.ratio()) for penalty, found in fair])
+    fitter = Fitter(recordings, replace(recipe, substeps=1, gusts=False), _MOST_STEPS)
+    fits = dict(zip(penalties, fitter.fold_fits(folds, penalties), strict=True))
+    first_step = {penalty: fitter.held_out(folds, fits[penalty], 1).ratio() for penalty in penalties}
+    fair = [penalty for penalty in penalties if first_step[penalty] <= _HARM * min(first_step.values()) + _EXACT]
+    return _simplest([Trial(replace(recipe, penalty=p), fitter.held_out(folds, fits[p]).ratio()) for p in fair])
 
 
 def _simplest(trials: list[Trial]) -> Trial:
