@@ -3,6 +3,7 @@
 Given x, component k has the chance hₖ ∝ πₖ N(x | μₖ, Σₖ), and acts as N(uₖ, Sₖ) with uₖ linear in x.
 """
 
+import functools
 import warnings
 from typing import Any, NamedTuple
 
@@ -81,7 +82,6 @@ def fit(examples: Examples, size: int, seed: int) -> Components:
     """By scikit-learn's EM, on scaled columns. A state that never varied is ignored, and such an action is repeated."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
-    from threadpoolctl import threadpool_limits
 
     x, u, _ = examples.at_most(_ROWS_TO_FIT, seed)
     rows, n = np.hstack([x, u]), x.shape[1]
@@ -89,7 +89,7 @@ def fit(examples: Examples, size: int, seed: int) -> Components:
         raise ProblemError(f"A mixture of {size} Gaussians needs more than {len(rows)} demonstrated steps.")
     centre, spread = centre_and_spread(rows)
     varies = np.ptp((rows - centre) / spread, axis=0) > 1
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), _thread_pools().limit(limits=1):
         found = GaussianMixture(size, reg_covar=_LEAST_VARIANCE, tol=0.01, random_state=seed % 2**32)
         found.fit((rows - centre) / spread * varies)
     mean, C = centre + spread * found.means_, found.covariances_
@@ -106,6 +106,14 @@ def fit(examples: Examples, size: int, seed: int) -> Components:
         per_u * actions * varies[n:, None],
     )
     return Components(*map(np.ascontiguousarray, arrays))
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    """Those of scikit-learn, whose k-means rounds differently with their size. Finding them takes as long as a fit."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def best_size(examples: Examples, seed: int) -> int:

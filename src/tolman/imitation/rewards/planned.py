@@ -57,7 +57,6 @@ class Planned:
         self.units = features.units(final(mdp), self.horizons.duration(discount))
         self.features = features._replace(rows=(features.rows / self.units).tocsr())
         self.rewards, self._planner = Rewards(mdp, self.features, discount), Replanner(mdp, discount)
-        self._columns = self.rewards.P.indices.astype(np.uint32)
         rows = [demo[:length] for demo, length in zip(rows, self.horizons.length, strict=True)]
         self.expert = self._demonstrated(rows, np.array([s[-1] for s in evidence.s]))
 
@@ -95,11 +94,12 @@ class Planned:
 
     def expected(self, pi: Floats) -> Floats:
         """μ(π) = mean over demonstrations k of Σₜ γᵗ watched(k, t) E[φ(sₜ) | start of k]."""
-        S, P = self.mdp.n_states, self.rewards.P
+        S, taken = self.mdp.n_states, np.flatnonzero(pi)
         visits = np.zeros(2 * S)
         if (unending := self.horizons.for_ever()).any():
             visits[:S] = occupancy(self.mdp, pi, self.discount, np.bincount(self.starts, unending, S).astype(float))
-        moves = Moves(self.mdp.first_pair, self.discount * pi, self.mdp.first_outcome, self._columns, P.data)
+        P, weight = self.rewards.P[taken], self.discount * pi[taken]
+        moves = Moves(self.mdp.state[taken].astype(np.uint32), weight, P.indptr, P.indices.astype(np.uint32), P.data)
         _visit(moves, self.starts, self.horizons, visits, np.zeros(2 * S))
         if self.features.of_actions:
             return self._mean(self.rewards.paid, visits[self.mdp.state] * pi)
@@ -132,26 +132,22 @@ def favourites(mdp: MDP, scores: Floats) -> Ints:
 
 @part
 class Moves(NamedTuple):
-    """γ P_π, with the columns of `transitions`."""
+    """γ P_π: a row for each pair that π takes, with the columns of `transitions`."""
 
-    first_pair: Ints
-    weight: Floats  # γ π, for each pair
-    first_outcome: Ints
+    state: Ints
+    weight: Floats  # γ π
+    first: Ints
     column: Ints
     probability: Floats
 
     def pour(self, source: Floats, target: Floats) -> None:
         """target += γ P_πᵀ source, which empties the source."""
-        for s in range(len(self.first_pair) - 1):
-            if source[s] > _FAINT:
-                for k in range(unsigned(self.first_pair[s]), unsigned(self.first_pair[s + 1])):
-                    if self.weight[k] > 0:
-                        self.send(k, source[s] * self.weight[k], target)
+        for k in range(len(self.state)):
+            mass = source[self.state[k]]
+            if mass > _FAINT:
+                for j in range(unsigned(self.first[k]), unsigned(self.first[unsigned(k + 1)])):
+                    target[self.column[j]] += mass * self.weight[k] * self.probability[j]
         source[:] = 0.0
-
-    def send(self, k: int, mass: float, target: Floats) -> None:
-        for j in range(unsigned(self.first_outcome[k]), unsigned(self.first_outcome[1:][k])):
-            target[self.column[j]] += mass * self.probability[j]
 
 
 @hot_kernel

@@ -2,13 +2,16 @@
 
 Last time's values alone are a poor start: where the best place to stay has changed, their level is wrong, and that
 error fades only as γᵗ. A state's own reward, earned for ever, has the right level wherever it pays to stay.
+
+The sweeps here only make a start, from which the planner's own methods go on until their bound holds.
 """
 
 import numpy as np
 
-from tolman.core.arrays import Floats, Ints
+from tolman.core.arrays import Bools, Floats, Ints
 from tolman.core.compiled import hot_kernel, unsigned
 from tolman.planning.backup import Rows, best_backup, rows_of
+from tolman.planning.graph import Arrivals
 from tolman.planning.methods import auto, converge, modified_policy_iteration
 from tolman.planning.search import Search
 from tolman.problems.mdp import MDP
@@ -46,9 +49,11 @@ class Replanner:
 
     def _spread(self, rows: Rows, start: Floats, enough: float) -> Floats:
         """Sweep for as long as that pays. Over-relaxing saves a third of the sweeps, or diverges and is dropped."""
-        v, changes, most = start.copy(), [], 4 * abs(start).max()
+        v, stale, changes, most = start.copy(), np.ones(len(start), np.bool_), [], 4 * abs(start).max()
         for _ in range(_MOST_SWEEPS):
-            changes.append(_there_and_back(rows, v, self.gamma, self.relaxation))
+            changes.append(
+                _there_and_back(rows, self.search.arrivals, stale, v, self.gamma, self.relaxation, enough / 4)
+            )
             if self.relaxation > 1 and not changes[-1] <= min(1.5 * min(changes), most):
                 self.relaxation = 1.0
                 return self._spread(rows, start, enough)
@@ -58,12 +63,21 @@ class Replanner:
 
 
 @hot_kernel
-def _there_and_back(rows: Rows, v: Floats, gamma: float, relaxation: float) -> float:
-    """Gauss-Seidel up the states and down again, so that news travels far either way. Returns the largest change."""
+def _there_and_back(
+    rows: Rows, into: Arrivals, stale: Bools, v: Floats, gamma: float, relaxation: float, slight: float
+) -> float:
+    """Gauss-Seidel up the stale states and down again, so that news travels far either way.
+
+    A change that is not `slight` leaves its state stale, and those that lead there. Returns the largest change.
+    """
     n, largest = len(v) - 1, 0.0
     for i in range(2 * n):
         s = min(i, 2 * n - 1 - i)
-        change = best_backup(rows, s, v, gamma)[0] - v[unsigned(s)]
-        v[unsigned(s)] += relaxation * change
-        largest = max(largest, abs(change))
+        if stale[unsigned(s)]:
+            change = best_backup(rows, s, v, gamma)[0] - v[unsigned(s)]
+            v[unsigned(s)] += relaxation * change
+            largest, stale[unsigned(s)] = max(largest, abs(change)), abs(change) > slight
+            if abs(change) > slight:
+                for j in range(*into.into(s)):
+                    stale[into.source[j]] = True
     return largest
