@@ -71,6 +71,20 @@ def test_users_own_problems(cli):
     assert cli("solve room.map --discount 0.5 --json").json["start_value"] == pytest.approx(0.25)
 
 
+def test_what_users_code_prints_stays_out_of_the_json(cli):
+    Path("mine.py").write_text("def chatty():\n    print('making it')\n    return 'forest'\n")
+    outcome = cli("solve mine.py:chatty --json")
+    assert (outcome.json["discount"], "making it" in outcome.err) == (0.99, True)
+
+
+def test_a_reader_may_close_the_pipe():
+    call = [sys.executable, "-m", "tolman", "sample", "forest"]
+    with subprocess.Popen(call, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline().startswith("episode,time")
+        process.stdout.close()
+        assert "Traceback" not in process.stderr.read()
+
+
 def test_ctrl_c_saves_a_run_that_resumes(cli):
     cli("train cliff sarsa --steps 10")
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -50,6 +50,11 @@ def test_replanning_and_fitted_values_reach_the_regulators_cost(cli):
     assert all("<img" in Path(name).read_text() for name in ("run.html", "values.html"))
 
 
+def test_steering_by_a_plain_function_gives_the_geometric_series():
+    run = tolman.steer(lambda x: -0.5 * x, lambda x, u: x + u, lambda x, u, t: x[0] + t, [1.0], steps=4)
+    assert (run.states.ravel().tolist(), run.cost) == ([1, 0.5, 0.25, 0.125, 0.0625], 1.875 + 6)
+
+
 def test_the_airshow_writes_its_animation(cli):
     outcome = cli("airshow --rounds 1 --flights 2 --demonstrations 4 --report show.html -o show.tolman")
     assert "0 in 2 flights" in outcome.out

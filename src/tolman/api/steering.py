@@ -1,18 +1,20 @@
 """`steer`: what a controller does to a continuous system."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tolman.api.controlling import Function
 from tolman.control import posing
+from tolman.control.objective import costs
 from tolman.core.arrays import Floats, require_memory
-from tolman.core.errors import whole
+from tolman.core.errors import ProblemError, whole
 from tolman.core.files import PathLike
 from tolman.core.policy import Policy
 from tolman.core.progress import progress
 from tolman.core.records import Record
+from tolman.core.routines import routine
 from tolman.models.dynamics import Dynamics
 from tolman.models.stepping import simulate, vector
 
@@ -41,20 +43,25 @@ class ClosedLoop(Record):
 
 
 def steer(
-    policy: Policy, dynamics: Callable[..., Any] | Dynamics, cost: Callable[..., Any], x0: Any, *, steps: int
+    policy: Policy | Function, dynamics: Function | Dynamics, cost: Function, x0: Any, *, steps: int
 ) -> ClosedLoop:
-    """Run x′ = dynamics(x, policy(x, t)) from x0. These dynamics need not be the ones that the policy was made for."""
+    """Run x′ = dynamics(x, policy(x)) from x0. These dynamics need not be the ones that the policy was made for."""
     x, steps = vector("x0", x0), whole("steps", steps, 1)
-    policy.reset()
-    u = vector("The control", policy(x, 0))
-    stepper, layout = posing.stepper_of(dynamics, x, u)
+    if not callable(policy):
+        raise ProblemError(f"policy must be a Policy or a function of the state, not {policy!r:.60}.")
+    if isinstance(policy, Policy):
+        policy.reset()
+    act = policy if isinstance(policy, Policy) else lambda x, t: policy(x)
+    u = vector("The control", act(x.copy(), 0))
+    (stepper, layout), price = posing.stepper_of(dynamics, x, u), routine("cost", cost, "x, u, t", x, u, [()])
     require_memory(f"A run of {steps:,} steps", 8 * steps * (len(x) + len(u)))
     X, U, full = np.tile(x, (steps + 1, 1)), np.tile(u, (steps, 1)), layout.steady(x, u)
     with progress("Steering", steps) as show:
         for t in range(steps):
             if t:
-                U[t] = policy(X[t], t)
+                U[t] = vector("The control", act(X[t].copy(), t), len(u))
             full = simulate(stepper, full[None], U[None, t : t + 1], t)[0, 1]
             X[t + 1] = vector(f"The state after step {t}", full[: layout.n])
             show(t)
-    return ClosedLoop(X, U, float(np.sum([cost(X[t], U[t], t) for t in range(steps)])))
+    costs(price, X, U, 0, 1, paid := np.empty(steps))
+    return ClosedLoop(X, U, float(paid.sum()))

@@ -1,5 +1,6 @@
 """The commands, in the order of `tolman --help`."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,7 @@ from tolman.cli.commands.sample import sample
 from tolman.cli.commands.solve import solve
 from tolman.cli.commands.study import study
 from tolman.cli.commands.train import train
+from tolman.cli.output import only_json
 from tolman.core.errors import SettingError
 
 _LECTURES = "From the lectures"
@@ -42,14 +44,17 @@ def add_commands(app: Typer) -> None:
             app.command(command.__name__.strip("_").replace("_", "-"), cls=_Command, rich_help_panel=panel)(command)
     games = Typer(no_args_is_help=True, help="TD-Gammon: train a player, test it, ask it for a hint or play it.")
     for command in (backgammon.train, backgammon.match, backgammon.hint, backgammon.play):
-        games.command()(command)
+        games.command(cls=_Command)(command)
     app.add_typer(games, name="backgammon", rich_help_panel=_LECTURES)
 
 
 class _Command(TyperCommand):
-    """Refuses a list of columns that is given twice, where the parser would quietly drop the first."""
+    def invoke(self, ctx: Any) -> Any:
+        with only_json() if ctx.params.get("as_json") else contextlib.nullcontext():
+            return super().invoke(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a list of columns that is given twice, where the parser would quietly drop the first."""
         for option in self.params:
             if option.metavar == "COLUMNS" and sum(word.partition("=")[0] in option.opts for word in args) > 1:
                 raise SettingError(f"Give {option.opts[0]} once, with commas between the columns.")

@@ -1,19 +1,23 @@
 """Shows and saves a command's result."""
 
+import contextlib
 import itertools
 import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import tolman
 from tolman.core.errors import FileError
 from tolman.core.files import require_writable
 from tolman.core.tables import is_table
 from tolman.report.writing import require_page_name, summary
+
+_json_stream: ContextVar[TextIO | None] = ContextVar("json_stream", default=None)
 
 
 def prepare(output: Path | None, report: Path | None, *others: Path | None, inputs: Iterable[object] = ()) -> None:
@@ -66,9 +70,20 @@ def finish(
         print_facts(*summary(result), {name: str(path) for name, path in files.items() if path})
 
 
+@contextlib.contextmanager
+def only_json() -> Iterator[None]:
+    """Keep standard output for `print_json`. Whatever the user's own code prints goes to standard error."""
+    token = _json_stream.set(sys.stdout)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _json_stream.reset(token)
+
+
 def print_json(scalars: dict[str, Any]) -> None:
     """JSON has no ∞ or NaN, so they are null."""
-    print(json.dumps(json.loads(json.dumps(scalars), parse_constant=lambda _: None)))
+    print(json.dumps(json.loads(json.dumps(scalars), parse_constant=lambda _: None)), file=_json_stream.get())
 
 
 def print_facts(headline: str, *groups: dict[str, str]) -> None:

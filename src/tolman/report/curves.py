@@ -19,11 +19,12 @@ _POINTS = 200
 
 
 def show_learning(page: Page, run: Run) -> None:
-    scored = isinstance(run.problem, MDP) and isinstance(run.policy, TablePolicy)
+    values = _policy_values(run) if isinstance(run.problem, MDP) and isinstance(run.policy, TablePolicy) else {}
+    scored = any(map(math.isfinite, values.values()))
     made, axes = figure(1, 1 + scored, squeeze=False)
     caption = _draw_earnings(axes[0, -1], run)
     if scored:
-        _draw_policy_values(axes[0, 0], run)
+        _draw_policy_values(axes[0, 0], values, run.optimal_value)
         caption = (
             f"Left: the exact value of the greedy policy as it was learned. Right: {caption[0].lower()}{caption[1:]}"
         )
@@ -33,7 +34,7 @@ def show_learning(page: Page, run: Run) -> None:
 
 def show_exploration(page: Page, run: Run) -> None:
     """Where the model is known: what exploring cost, and where it went."""
-    if run.visits is None or run.optimum is None or not isinstance(run.problem, MDP):
+    if run.agent == "td" or run.visits is None or run.optimum is None or not isinstance(run.problem, MDP):
         return
     tallies = [*run.history.tallies, run.visits]
     made, ax = figure(height=2.8)
@@ -54,12 +55,16 @@ def show_exploration(page: Page, run: Run) -> None:
     )
 
 
-def _draw_policy_values(ax: Any, run: Run) -> None:
+def _policy_values(run: Run) -> dict[int, float]:
+    """After so many steps."""
     marks = [mark for mark in run.history.marks if mark.choice is not None and mark.steps < run.steps]
-    values = [*(_value(run, mark.choice) for mark in marks), run.policy_value]
-    ax.plot([*(mark.steps for mark in marks), run.steps], values, marker="o", markersize=3, label="learned policy")
-    if run.optimal_value is not None:
-        ax.axhline(run.optimal_value, color=GREY, linestyle="--", label="optimum")
+    return {mark.steps: _value(run, mark.choice) for mark in marks} | {run.steps: run.policy_value}
+
+
+def _draw_policy_values(ax: Any, values: dict[int, float], optimum: float | None) -> None:
+    ax.plot(list(values), list(values.values()), marker="o", markersize=3, label="learned policy")
+    if optimum is not None:
+        ax.axhline(optimum, color=GREY, linestyle="--", label="optimum")
     ax.set_ylabel("value from the start")
     count_along(ax, "steps", log=True)
     ax.legend()

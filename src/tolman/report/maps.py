@@ -70,7 +70,9 @@ def _layout(grid: Grid) -> tuple[int, int, float]:
 
 def _on_grid(grid: Grid, values: Floats, choice: Ints | None, label: str) -> Figure:
     (down, across, cell), (rows, columns) = _layout(grid), grid.panels[0].states.shape
-    size = {"height": down * (rows * cell + 0.4) + 0.1, "width": across * columns * cell + 1.2}
+    square = cell > _LEAST_CELL or min(rows, columns) * cell > 1  # or else a long corridor would be a mere line
+    height, width = (side * cell if square else max(side * cell, 1.5) for side in (rows, columns))
+    size = {"height": down * (height + 0.4) + 0.1, "width": across * width + 1.2}
     made, axes = figure(down, across, **size, squeeze=False)
     shown = values[np.concatenate([panel.states[panel.states >= 0] for panel in grid.panels])]
     scale = SymLogNorm(1, 0.3, 0, shown.max()) if values.dtype.kind == "i" else Normalize(shown.min(), shown.max())
@@ -78,6 +80,7 @@ def _on_grid(grid: Grid, values: Floats, choice: Ints | None, label: str) -> Fig
         ax.set(xticks=[], yticks=[], title=panel.title, facecolor="#3a3f47")
         ax.spines[:].set_visible(True)
         image = ax.imshow(np.where(panel.states >= 0, values[panel.states], np.nan), cmap=VALUE_COLOURS, norm=scale)
+        ax.set_aspect("equal" if square else "auto")
         for row, column in grid.fences:
             ax.plot([column + 0.5] * 2, [row - 0.5, row + 0.5], color="#111", linewidth=2.5, scalex=False, scaley=False)
         if cell > _LEAST_CELL:

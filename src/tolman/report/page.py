@@ -38,7 +38,8 @@ class Page:
     def picture(self, figure: "Figure", caption: str) -> None:
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
-        self.blocks.append({"kind": "picture", "png": base64.b64encode(image.getvalue()).decode(), "text": caption})
+        png, width = base64.b64encode(image.getvalue()).decode(), round(100 * figure.get_figwidth())
+        self.blocks.append({"kind": "picture", "png": png, "width": width, "text": caption})
 
     def table(self, table: "pl.DataFrame", caption: str = "", total: int | None = None) -> None:
         """`total` is the number of rows, if `table` is only their beginning."""

@@ -45,7 +45,8 @@ def _describe(name: str, function: Callable[..., Any], option: str, as_json: boo
     if as_json:
         print_json({"name": name, "summary": _summary(function), "settings": defaults})
     else:
-        print_facts(f"{name}: {inspect.getdoc(function)}" + f"\n\nWhat {option} takes:" * bool(defaults), defaults)
+        legend = f"\n\nWhat {option} takes, and the defaults. None is off, or chosen for you." * bool(defaults)
+        print_facts(f"{name}: {inspect.getdoc(function)}{legend}", defaults)
 
 
 def _summary(function: Callable[..., Any]) -> str:

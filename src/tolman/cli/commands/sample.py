@@ -1,3 +1,4 @@
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typer import Option
 import tolman
 from tolman.cli import options
 from tolman.cli.output import prepare, print_json, require_table_name
+from tolman.report.wording import counted
 
 
 def sample(
@@ -32,6 +34,7 @@ def sample(
     if as_json:
         print_json({"episodes": episodes, "rows": log.height})
     elif output:
-        print(f"Wrote {log.height:,} steps of {episodes:,} episodes to {output}.")
+        print(f"Wrote {counted(log.height, 'step')} of {counted(episodes, 'episode')} to {output}.")
     else:
-        write_csv(sys.stdout.buffer, log)
+        write_csv(text := io.BytesIO(), log)  # Polars would turn a closed pipe, as in `| head`, into a traceback
+        sys.stdout.buffer.write(text.getbuffer())

@@ -90,8 +90,8 @@ def _draw_gain(made: Page, found: Assessment) -> None:
     ax.plot([lower, gain], [0, 0], color=colour, linewidth=3, marker="|", markersize=14, markevery=[0])
     ax.plot(gain, 0, "o", color=colour, markersize=9)
     ax.axvline(0, color="black", linewidth=1)
-    for x, y, text in ((lower, -16, "lower bound"), (gain, 14, "estimate")):
-        ax.annotate(text, (x, 0), (0, y), textcoords="offset points", ha="center", va="center")
+    for x, y, text in ((lower, -18, "lower bound"), (gain, 18, "estimate")):
+        ax.annotate(text, (x, 0), (0, y), textcoords="offset points", ha="center", va="center", backgroundcolor="w")
     ax.set(yticks=[], ylim=(-1, 1), xlabel="gain over current practice")
     ax.margins(x=0.1)
     ax.spines["left"].set_visible(False)

@@ -23,7 +23,8 @@ def summary(found: Comparison) -> Summary:
     facts = {"Score": f"{_MEANING[found.metric]}: its interquartile mean over seeds, with a 95% interval"}
     for row in found.summary.iter_rows(named=True):
         score, lower, upper = (figures(row[name], 4) for name in ("score", "lower", "upper"))
-        facts[f"{row['problem']}, {row['agent']} {_spelled(row['settings'])}".strip()] = f"{score} ({lower} to {upper})"
+        name = f"{row['problem']}, {row['agent']} {_spelled(row['settings'])}".strip()
+        facts[name] = "every run failed" if row["failed"] == row["seeds"] else f"{score} ({lower} to {upper})"
     if found.failed:
         facts["First failure"] = pl.concat([found.runs, found.fresh])["error"].drop_nulls()[0]
     if found.out:

@@ -18,9 +18,8 @@ def facts(found: Evaluation) -> dict[str, str]:
     limit = "no time limit" if found.time_limit is None else f"at most {counted(found.time_limit, 'step')}"
     known = {"Criterion": "average per step" if found.average else f"discount {found.discount:.12g}, {limit}"}
     if found.exact:
-        return known | {
-            "Scored": "exactly" + f", to within {found.upper - found.value:.2g}" * math.isfinite(found.value)
-        }
+        bound = f"to within {found.upper - found.value:.2g}" if math.isfinite(found.value) else "and it may never end"
+        return known | {"Scored": f"exactly, {bound}"}
     interval = f"95% interval {figures(found.lower, 4)} to {figures(found.upper, 4)}"
     return known | {"Scored": f"on {found.episodes:,} episodes, {found.cut_off:,} of them cut off; {interval}"}
 
@@ -35,10 +34,11 @@ def page(found: Evaluation) -> Page:
     finite = spread[np.isfinite(spread)]
     alike = len(finite) and np.allclose(finite, finite[0], rtol=1e-9, atol=0)  # bins cannot part rounding errors
     ax.hist(finite, bins=41, range=finite[0] + (1 + abs(finite[0])) * np.array([-0.01, 0.01]) if alike else None)
-    ax.axvline(found.value, color="C1", label="from the start" if found.exact else "their mean")
+    if math.isfinite(found.value):
+        ax.axvline(found.value, color="C1", label="from the start" if found.exact else "their mean")
+        ax.legend()
     ax.set(xlabel="value" if found.exact else "return", ylabel=unit)
     ax.locator_params(axis="y", integer=True)
-    ax.legend()
     infinite = f" Those with no finite value, {len(spread) - len(finite):,}, are left out." * (
         len(finite) < len(spread)
     )
