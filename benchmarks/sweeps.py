@@ -8,6 +8,7 @@ import tempfile
 
 import tolman
 from benchmarks.timing import once, table, versions
+from tolman.api.training import Plan, carry_out
 
 SETTINGS = {"alpha": 0.1, "epsilon": 0.1}
 
@@ -26,10 +27,21 @@ def overhead(runs=10_000):
         alone = once(
             lambda: [tolman.train(lake, "q-learning", steps=steps, seed=k, **SETTINGS).steps for k in range(runs)]
         )
+        plans = (Plan(0.99, k, None, steps, steps) for k in range(runs))
+        bare = once(lambda: [carry_out(plan, lake, "q-learning", SETTINGS, detailed=False).steps for plan in plans])
         swept = sweep(lake, runs, steps, 1)
-        return [f"{runs:,} × {steps:,} steps", alone.wall, swept, f"{swept / alone.wall - 1:+.0%}"]
+        extras = (cell for loop in (alone, bare) for cell in (loop.wall, f"{swept / loop.wall - 1:+.0%}"))
+        return [f"{runs:,} × {steps:,} steps", swept, *extras]
 
-    table(["Runs, on one core", "a loop of train, s", "compare, s", "extra"], map(row, (10**4, 10**5)))
+    header = [
+        "Runs, on one core",
+        "compare, s",
+        "a loop of train, s",
+        "extra",
+        "without the report's history, s",
+        "extra",
+    ]
+    table(header, map(row, (10**4, 10**5)))
 
 
 def cores():

@@ -152,3 +152,9 @@ def test_a_learner_bootstraps_at_truncation_and_checks_its_calls():
     assert live.q[0, 0] == pytest.approx(10)
     with pytest.raises(ValueError, match="no state 3"):
         live.act(3)
+
+
+def test_short_episodes_are_scored_in_greater_number():
+    found = tolman.train("Blackjack-v1", "q-learning", steps=20_000).evaluation
+    assert 15_000 < found.steps < 25_000
+    assert found.upper - found.lower < 0.05

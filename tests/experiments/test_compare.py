@@ -37,6 +37,13 @@ def test_a_row_is_the_run_that_train_gives_and_is_done_once(tmp_path):
     assert more.runs.filter(pl.col("seed") < 3).equals(found.runs)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("problem", "agent"), [("cliff", "auto"), ("CartPole-v1", "sarsa")])
+def test_so_it_is_for_agents_that_plan_or_sit_exams(problem, agent):
+    row, run = tolman.compare(problem, agent, seeds=1, steps=5000).runs, tolman.train(problem, agent, steps=5000)
+    assert row.select("total_reward", "policy_value").row(0) == (run.total_reward, run.policy_value)
+
+
 def test_local_workers_give_the_same_results(monkeypatch):
     sweep = {**SWEEP, "problems": ["cliff", "Blackjack-v1"], "agents": ["sarsa"], "seeds": 3}
     alone = tolman.compare(**sweep, workers=1)

@@ -38,7 +38,7 @@ class Evaluation(Record):
 
     If it is `exact`, then `lower` and `upper` are proven bounds, and otherwise a 95% interval for the mean of
     `returns`. `time_limit` is the one that counted, if any did, and `cut_off` the number of episodes that met it.
-    `mean_return` is what a simulated episode paid on average, undiscounted.
+    `mean_return` is what a simulated episode paid on average, undiscounted, and `steps` what they all took.
     """
 
     value: float
@@ -54,6 +54,7 @@ class Evaluation(Record):
     mean_return: float | None = None
     average: bool = False
     minimize: bool = False
+    steps: int | None = None
 
 
 def evaluate(
@@ -159,4 +160,6 @@ def _simulated(
     margin = float(stdtrit(episodes - 1, 0.975) * done.returns.std(ddof=1)) / math.sqrt(episodes)
     limit, cut_off = done.place.time_limit, int(done.place.counts[CUT_OFF])
     simulated = limit, episodes, cut_off, None, done.returns, done.total_reward / episodes
-    return Evaluation(mean, mean - margin, mean + margin, False, discount, *simulated, minimize=done.stage.minimize)
+    return Evaluation(
+        mean, mean - margin, mean + margin, False, discount, *simulated, minimize=done.stage.minimize, steps=done.steps
+    )

@@ -21,6 +21,9 @@ from tolman.planning.solution import Solution
 from tolman.problems.mdp import MDP
 from tolman.problems.problem import Problem
 
+_EPISODES, _STEPS = 100, 20_000
+"""A simulated score rests on so many episodes, or if they are short on about so many steps."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Run(Record):
@@ -54,11 +57,15 @@ class Run(Record):
     @functools.cached_property
     def evaluation(self) -> Evaluation:
         """The policy's value: exact where the model is known, and else from fresh episodes."""
-        episodes = None if isinstance(self.problem, MDP) else 100
-        horizon = self._state["time_limit"] if episodes else None
-        found = evaluate(
-            self.policy, self.problem, discount=self.discount, horizon=horizon, episodes=episodes, seed=self.seed
-        )
+        if isinstance(self.problem, MDP):
+            return self._evaluate()
+        simulate = functools.partial(self._evaluate, horizon=self._state["time_limit"])
+        found = simulate(episodes=_EPISODES)
+        times = min(self.steps, _STEPS) // (found.steps or 1)
+        return simulate(episodes=times * _EPISODES) if times > 1 else found
+
+    def _evaluate(self, **how: Any) -> Evaluation:
+        found = evaluate(self.policy, self.problem, discount=self.discount, seed=self.seed, **how)
         assert isinstance(found, Evaluation)  # a run's problem is never a log
         return found
 

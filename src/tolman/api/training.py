@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tolman.api.agents import build
 from tolman.api.loading import load, load_policy
@@ -23,7 +23,7 @@ from tolman.learning.course import Course
 from tolman.learning.custom import explained, require_world
 from tolman.learning.examining import Examined
 from tolman.learning.history import History
-from tolman.learning.training import Trainer, Training
+from tolman.learning.training import Training
 from tolman.problems.mdp import MDP
 from tolman.problems.problem import Problem, discount_for, open_stage
 from tolman.problems.simulator import Simulator
@@ -33,6 +33,14 @@ from tolman.search.generations import Search
 from tolman.search.trials import Searching
 
 DEFAULT_STEPS = 10**6
+
+
+class Plan(NamedTuple):
+    discount: float
+    seed: int
+    time_limit: int | None
+    budget: int  # the steps that the agent was told of at the start
+    until: int
 
 
 def train(
@@ -52,44 +60,49 @@ def train(
     interrupted run, exactly as if it had never stopped. Ctrl-C ends the run early and returns it.
     """
     problem = load(problem)
-    if agent == "td" and isinstance(settings.get("policy"), str | Path):
-        settings["policy"] = load_policy(settings["policy"])
     if resume is None:
         steps = whole("steps", DEFAULT_STEPS if steps is None else steps, 1)
-        seed = whole("seed", 0 if seed is None else seed)
-        plan = {"discount": discount_for(problem, discount), "seed": seed, "time_limit": time_limit, "budget": steps}
-        return _run(problem, agent, settings, {**plan, "until": steps}, None)
+        plan = Plan(
+            discount_for(problem, discount), whole("seed", 0 if seed is None else seed), time_limit, steps, steps
+        )
+        return carry_out(plan, problem, agent, settings)
     before = _state_of(resume)
     given = {"discount": discount, "seed": seed, "time_limit": time_limit}
     _require_unchanged(before, agent, {name: value for name, value in given.items() if value is not None} | settings)
     if steps is None:
         steps = before["until"] - before["steps"] or DEFAULT_STEPS
-    plan = {name: before[name] for name in (*given, "budget")}
-    until = before["steps"] + whole("steps", steps, 1)
+    plan = Plan._make(before[name] for name in Plan._fields)._replace(until=before["steps"] + whole("steps", steps, 1))
     agent = before["agent"] if agent == "auto" else agent
-    return _run(problem, agent, _revived(before["settings"]) | settings, {**plan, "until": until}, before)
+    return carry_out(plan, problem, agent, _revived(before["settings"]) | settings, before)
 
 
-def _run(problem: Problem, agent: Any, settings: dict[str, Any], plan: Saved, before: Saved | None) -> Run:
-    stage, seed = open_stage(problem, plan["time_limit"]), plan["seed"]
+def carry_out(
+    plan: Plan, problem: Problem, agent: Any, settings: Saved, before: Saved | None = None, detailed: bool = True
+) -> Run:
+    """`train`, with its arguments checked. A run that is not `detailed` is only to be scored."""
+    if agent == "td" and isinstance(settings.get("policy"), str | Path):
+        settings = settings | {"policy": load_policy(settings["policy"])}
+    stage, seed = open_stage(problem, plan.time_limit), plan.seed
     if isinstance(problem, Simulator):
         require_world(problem.world, stage.spaces, generator(seed))
-    task = Task(stage.spaces, plan["discount"], plan["budget"], generator(seed, 2), stage.time_limit)
+    task = Task(stage.spaces, plan.discount, plan.budget, generator(seed, 2), stage.time_limit)
     built = build(agent, task, settings)
     trainer = _trainer(stage, built.agent, task, generator(seed))
-    _warn_unless_savable(_preserved(built.settings))
+    trainer.history.detailed, preserved = detailed, _preserved(built.settings)
+    if detailed:
+        _warn_unless_savable(preserved)
     if before is not None:
         trainer.restore(before["trainer"], _is_same_world(before, problem, stage))
         trainer.history = History.from_saved(before["history"])
     with explained() if built.custom or isinstance(problem, Simulator) else contextlib.nullcontext():
-        _drive(trainer, plan["until"], built.name)
-    interrupted = trainer.steps < plan["until"]
-    if interrupted:
+        _drive(trainer, plan.until, built.name)
+    interrupted = trainer.steps < plan.until
+    if interrupted and detailed:
         warnings.warn(f"Interrupted after {trainer.steps:,} steps. Pass the run as `resume` to go on.", stacklevel=3)
     state = {
-        **plan,
+        **plan._asdict(),
         "agent": built.name,
-        "settings": _preserved(built.settings),
+        "settings": preserved,
         "steps": trainer.steps,
         "world": _identity(problem),
         "spaces": [stage.spaces.states.to_saved(), stage.spaces.actions.to_saved()],
@@ -101,7 +114,7 @@ def _run(problem: Problem, agent: Any, settings: dict[str, Any], plan: Saved, be
         steps=trainer.steps,
         episodes=trainer.history.episodes,
         total_reward=trainer.total_reward,
-        discount=plan["discount"],
+        discount=plan.discount,
         seed=seed,
         interrupted=interrupted,
         problem=problem,
@@ -112,7 +125,7 @@ def _run(problem: Problem, agent: Any, settings: dict[str, Any], plan: Saved, be
     )
 
 
-def _trainer(stage: Stage, agent: Any, task: Task, rng: Rng) -> Trainer:
+def _trainer(stage: Stage, agent: Any, task: Task, rng: Rng) -> Training:
     if isinstance(agent, Contenders):
         return Contest(stage, agent, rng)
     if isinstance(agent, Search):
@@ -127,7 +140,7 @@ def _warn_unless_savable(settings: Saved) -> None:
         warnings.warn(f"This run will stay in memory only. {error}", stacklevel=4)
 
 
-def _drive(trainer: Trainer, until: int, name: str) -> None:
+def _drive(trainer: Training, until: int, name: str) -> None:
     pinned = one_blas_thread() if isinstance(trainer, Examined) else contextlib.nullcontext()
     with pinned, deferred_interrupt() as interrupt, progress(name, until) as show:
         while trainer.steps < until and not interrupt.is_set():

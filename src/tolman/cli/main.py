@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -28,6 +29,8 @@ def application() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     always_announce_compiling()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # λ and → are not in every encoding
     gc.set_threshold(100_000)  # importing and compiling make many objects and little garbage,
     atexit.register(gc.freeze)  # and looking for it on the way out would be a fifth of a short command
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
@@ -54,9 +55,9 @@ def _run_here(queues: list[_Queue], keep: Keep, patience: float) -> None:
     """Do what is too little to start workers for. A first step of each bout compiles it once for all of them."""
     deadline = 0.0
     for queue in queues:
-        short = min(queue.bout.steps, 1000)
-        trial = replace(queue.order, plan=queue.order.plan | {"steps": short})
-        seconds = run_batch(trial, [queue.waiting[0]] * 2)[1] if patience < float("inf") else 0.0
+        trial = replace(queue.order, plan=queue.order.plan._replace(until=min(queue.bout.steps, 1000)))
+        with warnings.catch_warnings(action="ignore"):  # so short a run may rightly call itself untrained
+            seconds = run_batch(trial, [queue.waiting[0]] * 2)[1] if patience < float("inf") else 0.0
         deadline += len(queue.waiting) * max(seconds, queue.bout.steps * 2e-8)
     if deadline > patience:
         return

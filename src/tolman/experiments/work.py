@@ -4,7 +4,6 @@ import copy
 import functools
 import time
 import uuid
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import cloudpickle
 
 from tolman.api.loading import load, users_object
 from tolman.api.run import Run
-from tolman.api.training import train
+from tolman.api.training import Plan, carry_out
 from tolman.core.cache import is_ours
 from tolman.experiments.plan import Bout, spelled
 from tolman.problems.mdp import MDP
@@ -31,7 +30,7 @@ class Order:
     token: str  # under which a worker remembers what it has unpacked
     agent: Any = field(compare=False)
     problem: Any = field(compare=False)
-    plan: dict[str, Any] = field(compare=False)
+    plan: Plan = field(compare=False)
 
 
 def stays_here(bout: Bout) -> bool:
@@ -47,7 +46,7 @@ def order_for(bout: Bout) -> Order:
         problem = bout.arena.source
     elif not stays_here(bout):
         problem = cloudpickle.dumps(problem)
-    plan = {"steps": bout.steps, "discount": bout.discount, "time_limit": bout.time_limit}
+    plan = Plan(bout.discount, 0, bout.time_limit, bout.steps, bout.steps)
     return Order(uuid.uuid4().hex, bout.entrant.agent, problem, plan)
 
 
@@ -58,13 +57,8 @@ def run_batch(order: Order, trials: list[Trial]) -> tuple[list[dict[str, Any]], 
         began, row = time.perf_counter(), {"settings": spelled(settings), "seed": seed}
         try:
             problem, agent, optimum = _unpacked(order)
-            run = train(
-                problem if isinstance(problem, MDP) else copy.deepcopy(problem),
-                agent,
-                seed=seed,
-                **order.plan,
-                **settings,
-            )
+            problem = problem if isinstance(problem, MDP) else copy.deepcopy(problem)
+            run = carry_out(order.plan._replace(seed=seed), problem, agent, settings, detailed=False)
             if run.interrupted:
                 raise KeyboardInterrupt
             rows.append(row | _scores(run, optimum))
@@ -77,15 +71,11 @@ def run_batch(order: Order, trials: list[Trial]) -> tuple[list[dict[str, Any]], 
 @functools.lru_cache(8)
 def _unpacked(order: Order) -> tuple[Any, Any, dict[str, Any]]:
     """The problem and the agent, made once in each worker, and a place for the optimum."""
-    warnings.filterwarnings("ignore", "Interrupted|This run will stay in memory")
-    given = order.problem
-    problem = (
-        cloudpickle.loads(given)
-        if isinstance(given, bytes)
-        else load(given[0], **given[1])
-        if isinstance(given, tuple)
-        else given
-    )
+    match problem := order.problem:
+        case bytes():
+            problem = cloudpickle.loads(problem)
+        case (name, options):
+            problem = load(name, **options)
     return problem, users_object(order.agent) if ".py:" in str(order.agent) else order.agent, {}
 
 

@@ -10,7 +10,6 @@ from tolman.core.arrays import Floats, Ints
 from tolman.core.saved import Saved
 
 MAX_RETURNS = 2**20
-_FIRST_MARK = 1000
 
 
 class Mark(NamedTuple):
@@ -29,6 +28,7 @@ class History:
     per_return: int = 1
     marks: list[Mark] = field(default_factory=list)
     tallies: list[Ints] = field(default_factory=list)  # on a model, each pair's visits as the steps doubled
+    detailed: bool = True  # whether it keeps tallies and the marks' choices, which only a report needs
     _chunks: list[Floats] = field(default_factory=list)
     _rest: Floats = field(default_factory=lambda: np.zeros(0))
 
@@ -62,17 +62,14 @@ class History:
 
     @classmethod
     def from_saved(cls, saved: Saved) -> "History":
-        marks = [Mark(*mark) for mark in saved["marks"]]
-        return cls(
-            saved["episodes"], saved["per_return"], marks, list(saved["tallies"]), [saved["returns"]], saved["rest"]
-        )
+        marks, tallies = [Mark(*mark) for mark in saved["marks"]], list(saved["tallies"])
+        return cls(saved["episodes"], saved["per_return"], marks, tallies, True, [saved["returns"]], saved["rest"])
 
 
-def next_mark(steps: int, table_size: int, per_doubling: int = 3) -> int:
-    """The first mark after so many steps. None comes before the steps outnumber the table that a mark has to scan."""
-    passed = max(steps, table_size, _FIRST_MARK - 1)
-    k = max(0, int(per_doubling * math.log2(passed / _FIRST_MARK)))
-    while (mark := round(_FIRST_MARK * 2 ** (k / per_doubling))) <= passed:
+def next_mark(steps: int, per_doubling: int) -> int:
+    """The first after so many steps of 1000 × 2^(k / per_doubling), for a whole k."""
+    k = math.floor(per_doubling * math.log2(steps / 1000))
+    while (mark := round(1000 * 2 ** (k / per_doubling))) <= steps:
         k += 1
     return mark
 

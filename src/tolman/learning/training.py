@@ -1,46 +1,24 @@
 """A run of learning by interaction."""
 
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
-from tolman.core.arrays import Rng
+from tolman.core.arrays import Ints, Rng
 from tolman.core.policy import TablePolicy
 from tolman.core.saved import Saved
 from tolman.learning.agent import Agent, Learned, Task, learned
 from tolman.learning.history import History, Mark, next_mark
 from tolman.learning.interaction import Interaction
 from tolman.learning.loop import new_place
-from tolman.learning.visits import Watched, next_tally
+from tolman.learning.visits import Watched
 from tolman.problems.world import Stage
 
 _EPISODES_PER_SLICE = 2**15
 
 
-class Trainer(Protocol):
-    """What `train` drives. Its result must not depend on how the steps are split between calls, or between runs."""
-
-    history: History
-
-    @property
-    def steps(self) -> int: ...
-
-    @property
-    def total_reward(self) -> float: ...
-
-    def advance(self, most: int) -> None:
-        """Work for a moment, taking at most so many steps."""
-
-    def learned(self) -> Learned: ...
-
-    def to_saved(self) -> Saved: ...
-
-    def restore(self, saved: Saved, same_world: bool) -> None: ...
-
-
 class Training(Interaction):
-    """The trainer of every agent that learns step by step."""
+    """What `train` drives. Its result must not depend on how the steps are split between calls, or between runs."""
 
     def __init__(self, stage: Stage, agent: Agent, task: Task, rng: Rng) -> None:
         self.visits = np.zeros(stage.spaces.legal.table.shape, np.int64) if stage.shared else None
@@ -50,19 +28,22 @@ class Training(Interaction):
         self.task, self.history = task, History()
 
     def advance(self, most: int = 2**62) -> None:
-        costly = hasattr(self.agent, "learned")  # it has to work its policy out
-        mark = next_mark(self.steps, self.task.legal.table.size, 1 if costly else 3)
-        tally = mark if self.visits is None else next_tally(self.steps, self.visits.size)
-        self.work(min(most, min(mark, tally) - self.steps))
+        """Marks and tallies scan the table, so none comes while the steps are few beside it."""
+        steps, cells, costly = self.steps, self.task.legal.table.size, hasattr(self.agent, "learned")
+        mark = tally = next_mark(max(steps, cells, 999), 1 if costly else 3)
+        if tallying := self.history.detailed and self.visits is not None:
+            tally = next_mark(max(steps, cells // 8, (self.task.steps or 0) // 32, 15), 1)
+        self.work(min(most, mark - steps, tally - steps))
         self.history.add_returns(self.returns)
         self.forget_returns()
-        if self.visits is not None and self.steps == tally:
-            self.history.tallies.append(self.visits.astype(np.min_scalar_type(self.visits.max())))
-        if self.steps == mark:
-            policy = self.learned().policy
-            small = np.min_scalar_type(-self.task.spaces.actions.size)
-            choice = policy.choice.astype(small) if isinstance(policy, TablePolicy) else None
-            self.history.marks.append(Mark(mark, self.total_reward, choice))
+        if (steps := self.steps) == tally and tallying:
+            self.history.tallies.append(np.array(self.visits, np.min_scalar_type(steps)))
+        if steps == mark:
+            self.history.marks.append(Mark(mark, self.total_reward, self._choice() if self.history.detailed else None))
+
+    def _choice(self) -> Ints | None:
+        policy, small = self.learned().policy, np.min_scalar_type(-self.task.spaces.actions.size)
+        return policy.choice.astype(small) if isinstance(policy, TablePolicy) else None
 
     def work(self, most: int) -> None:
         self.play(most)

@@ -18,8 +18,3 @@ class Watched(NamedTuple):
     def step(self, s: int, a: int, rng: Rng) -> tuple[int, float, bool, bool]:
         self.visits[unsigned(s), unsigned(a)] += 1
         return self.world.step(s, a, rng)
-
-
-def next_tally(steps: int, table_size: int) -> int:
-    """The next power of two at which the counts are copied. None comes while the steps are few beside the table."""
-    return 1 << max(steps, table_size // 8, 15).bit_length()
