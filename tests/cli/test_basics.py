@@ -48,6 +48,7 @@ def test_every_criterion_is_an_option(cli):
     assert cli("solve inventory --horizon 3 --discount 1 --json").json["start_value"] == pytest.approx(67 / 16)
     assert cli("solve forest --with size=4 --minimize --method policy-iteration --json").json["minimize"]
     assert "Terminal     0, 100" in cli("solve gambler").out
+    assert "The policy costs" in cli("evaluate random forest --with minimize=true").out
 
 
 def test_a_policy_table_has_the_states_columns(cli):

@@ -11,7 +11,12 @@ from tolman.report.writing import Summary
 
 
 def summary(found: Evaluation) -> Summary:
-    return f"The policy is worth {figures(found.value, 7 if found.exact else 4)} from the start.", facts(found)
+    return f"The policy {worth(found)}.", facts(found)
+
+
+def worth(found: Evaluation) -> str:
+    value = figures(found.value, 7 if found.exact else 4) + " a step" * found.average
+    return f"{'costs' if found.minimize else 'is worth'} {value} from the start"
 
 
 def facts(found: Evaluation) -> dict[str, str]:

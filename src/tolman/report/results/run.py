@@ -24,9 +24,8 @@ _EPISODES_SHOWN = 10
 def summary(run: Run) -> Summary:
     digits = 7 if run.evaluation.exact else 4
     optimum = "" if run.optimal_value is None else f" The optimum is {figures(run.optimal_value, digits)}."
-    verb = "costs" if getattr(run.problem, "minimize", False) else "is worth"
     policy = "the given policy" if run.agent == "td" else "the learned policy"
-    headline = f"{run.problem.name}: {policy} {verb} {figures(run.policy_value, digits)} from the start."
+    headline = f"{run.problem.name}: {policy} {evaluation.worth(run.evaluation)}.{optimum}"
     facts = {
         "Agent": run.agent,
         "Experience": f"{counted(run.steps, 'step')}, {counted(run.episodes, 'finished episode')}",
@@ -34,7 +33,7 @@ def summary(run: Run) -> Summary:
     }
     if run.evaluation.mean_return is not None:
         facts["Return of an episode"] = f"{figures(run.evaluation.mean_return, 4)} on average, undiscounted"
-    return headline + optimum, facts | evaluation.facts(run.evaluation)
+    return headline, facts | evaluation.facts(run.evaluation)
 
 
 def page(run: Run) -> Page:
