@@ -5,6 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import tolman
@@ -59,6 +60,7 @@ def test_a_policy_table_has_the_states_columns(cli):
 
 def test_looking_ahead_counts_the_reward_as_well_as_the_next_value(cli):
     best = cli("solve four-by-three -o best.csv --json").json["start_value"]
+    pl.read_csv("best.csv").select("value", "column", "row").write_csv("best.csv")
     assert cli("look-ahead four-by-three best.csv --json").json["value"] == pytest.approx(best)
     Path("flat.csv").write_text("State,Value\n2,0\n1,0\n0,0\n")
     cli("look-ahead forest flat.csv -o greedy.csv")

@@ -76,17 +76,15 @@ def load_policy(path: PathLike, *, state: Sequence[str] = (), action: Sequence[s
 
 
 def load_values(source: Any, mdp: MDP) -> Floats:
-    """The `value` of each state, from a table whose first columns name it. A terminal state needs no row."""
+    """Each state's `value`, from a table with the state's own columns or `state`. Terminal states need no row."""
     from tolman.core.tables.sources import read_table
     from tolman.imitation.paths import finder
 
     if not is_table(source):
         raise FileError(f"Values are read from a table, such as `-o policy.csv` writes, and {source} is not one.")
     table = read_table(source, ["state", "value"])
-    value = table.column("value")
-    state = [name for name in table.columns[: table.columns.index(value)] if not name.startswith(("action", "(col"))]
-    if not state:
-        raise ProblemError(f"In {table.name}, the state's columns must stand to the left of {value!r}.")
+    value, own = table.column("value"), list(mdp.states.columns("state", np.arange(1)))
+    state = table.named(own if all(map(table.find, own)) else ["state"])
     labels, (codes,) = table.labels(state)
     s = np.array(list(map(finder(mdp.states), labels)), int)[codes]
     table.require(s >= 0, state[0], f"does not name a state of {mdp.name}")

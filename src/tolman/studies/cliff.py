@@ -6,6 +6,7 @@ falling off. Sarsa values what it really does, slips included. It learns a longe
 """
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 import tolman
 from tolman.core.arrays import Floats
@@ -50,10 +51,10 @@ def greedy_path(learned: tolman.Run, cliff: tolman.MDP) -> float:
 def draw(page: Page, cliff: tolman.MDP, examples: dict[str, tolman.Run], returns: dict[str, Floats]) -> None:
     picture, ax = figure()
     for name, earned in returns.items():
-        ax.plot(np.arange(len(earned)) + 1, earned, linewidth=1, label=name)
+        ax.plot(np.arange(len(earned)) + 1, uniform_filter1d(earned, 15, mode="nearest"), label=name)
     ax.set(xlabel="episode", ylabel="return", ylim=(-120, 0))
     ax.legend(loc="lower right", ncols=2)
-    page.picture(picture, "What each earns while it explores, averaged over the runs.")
+    page.picture(picture, "What each earns while it explores, averaged over the runs and over 15 episodes.")
     for name, example in examples.items():
         assert example.q is not None
         values = np.where(cliff.terminal, 0, example.q.max(axis=1))
