@@ -36,6 +36,7 @@ FILES = {
         ("train sarsa cliff", "sarsa is an agent"),
         ("train cliff sarsa --agent td", "one agent"),
         ("train cliff sarsa --set gamma=0.9", "Did you mean 'discount'"),
+        ("compare cliff --agent sarsa --set discount=0.5,0.9", "Use --discount"),
         ("study --copy mine.py", "Name a study"),
         ("look-ahead forest rule.csv --with size=4", "has 0 for 3"),
         ("look-ahead cliff rule.csv", "does not name a state"),

@@ -49,9 +49,11 @@ def assignments(pairs: list[str] | None, read: Callable[[str], Any] = literal) -
     return values
 
 
-def agent_settings(pairs: list[str] | None, verb: Callable[..., Any]) -> dict[str, Any]:
+def agent_settings(
+    pairs: list[str] | None, verb: Callable[..., Any], read: Callable[[str], Any] = literal
+) -> dict[str, Any]:
     """What `--set` gives, none of which may be an argument of the verb itself."""
-    settings = assignments(pairs)
+    settings = assignments(pairs, read)
     for name in settings:
         if name in inspect.signature(verb).parameters:
             raise SettingError(f"{name} is not a setting of the agent. Use --{name.replace('_', '-')}, or see --help.")

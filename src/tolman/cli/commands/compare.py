@@ -55,7 +55,7 @@ def _with_settings(agents: list[str], pairs: list[str] | None) -> list[tuple[str
 
     grids: dict[str, list[Any]] = {}
     for pair in pairs or ():
-        for name, values in options.assignments([pair], _grid).items():
+        for name, values in options.agent_settings([pair], tolman.compare, _grid).items():
             grids.setdefault(name, []).extend(values)
     known = {agent: settings_of(agent_builder(agent)).keys() for agent in agents if agent in AGENTS}
     stray = {name for name in grids if not any(name in names for names in known.values())}
