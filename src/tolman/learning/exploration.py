@@ -24,17 +24,17 @@ class Explorer(NamedTuple):
     legal: Legal
 
     def choose(self, q: Readable, s: int, rng: Rng) -> tuple[int, float]:
-        """An action, and max Q(s, ·). One draw serves twice: given the side of ε that it fell on, it is uniform."""
-        rate, u = self.rate.tick(s), rng.random()
+        """An action, and max Q(s, ·). One draw serves twice: its first 27 bits say whether, and the rest which."""
+        u = rng.random()
+        rate, which = self.rate.tick(s), u * 2**27 - int(u * 2**27)
         greedy, best, alone = best_action(q, self.legal, s)
         if self.boltzmann and rate > 0:
             return self.draw_boltzmann(q, s, best, rate, u), best
         if not alone and u >= rate:
-            return any_at_least(q, self.legal, s, best, (u - rate) / (1 - rate)), best
+            return any_at_least(q, self.legal, s, best, which), best
         if self.legal.restricted and u < rate:
-            return any_at_least(q, self.legal, s, LOWEST, u / rate), best
-        random = min(int(min(u / rate, 1.0) * q.n_actions), q.n_actions - 1) if rate > 0 else 0
-        return either(u < rate, random, greedy), best
+            return any_at_least(q, self.legal, s, LOWEST, which), best
+        return either(u < rate, int(which * q.n_actions), greedy), best
 
     def draw_boltzmann(self, q: Readable, s: int, best: float, temperature: float, u: float) -> int:
         """P(a) ∝ exp(Q(s, a) / T), shifted by the best value so that nothing overflows."""

@@ -1,13 +1,12 @@
 """Simulates an MDP. Outcomes are drawn in constant time, by Walker's alias method."""
 
-import functools
 import weakref
 from typing import NamedTuple
 
 import numpy as np
 
 from tolman.core.arrays import Array, Bools, Floats, Ints, Rng, require_memory
-from tolman.core.compiled import kernel, part
+from tolman.core.compiled import kernel, part, unsigned
 from tolman.core.errors import ProblemError
 from tolman.core.spaces import Legal, Spaces
 from tolman.problems.mdp import MDP
@@ -27,8 +26,8 @@ class Lottery(NamedTuple):
             return first
         u = rng.random() * count
         j = first + int(u)
-        other: int = self.alias[j]
-        return j if u - int(u) < self.keep[j] else other
+        other: int = self.alias[unsigned(j)]
+        return j if u - int(u) < self.keep[unsigned(j)] else other
 
 
 def lottery(first: Ints, probability: Floats) -> Lottery:
@@ -38,7 +37,9 @@ def lottery(first: Ints, probability: Floats) -> Lottery:
 
 @part
 class Tabulated(NamedTuple):
-    rows: Array  # (states, actions, 2): the pair's first outcome, and how many it has
+    n_actions: int
+    first: Array  # for each state and action in turn: its first outcome,
+    count: Array  # and how many it has
     lottery: Lottery
     next_state: Array
     reward: Floats
@@ -50,7 +51,8 @@ class Tabulated(NamedTuple):
         return np.int64(self.next_state[j])  # type: ignore[return-value]
 
     def step(self, s: int, a: int, rng: Rng) -> tuple[int, float, bool, bool]:
-        j = self.lottery.draw(np.int64(self.rows[s, a, 0]), np.int64(self.rows[s, a, 1]), rng)  # type: ignore[arg-type]
+        cell = unsigned(s * self.n_actions + a)
+        j = unsigned(self.lottery.draw(np.int64(self.first[cell]), np.int64(self.count[cell]), rng))  # type: ignore[arg-type]
         return np.int64(self.next_state[j]), self.reward[j], self.ends[j], False  # type: ignore[return-value]
 
 
@@ -72,11 +74,19 @@ def _stage(mdp: MDP) -> Stage:
         raise ProblemError(f"An episode cannot start in state {mdp.states[int(idle[0])]!r}, which has no actions.")
     paid = np.repeat(mdp.reward, counts) if mdp.outcome_reward is None else mdp.outcome_reward
     ends = mdp.terminal[mdp.next_state] | (False if mdp.ends is None else mdp.ends)
-    by_action = functools.partial(mdp.by_action, missing=0)
-    rows = np.stack([by_action(mdp.first_outcome[:-1]), by_action(counts)], axis=-1).astype(np.uint32)
+    first, count = (mdp.by_action(column, 0).astype(np.uint32) for column in (mdp.first_outcome[:-1], counts))
     draws = lottery(np.r_[mdp.first_outcome, len(paid) + len(starts)], np.r_[mdp.probability, mdp.start[starts]])
-    world = Tabulated(rows, draws, np.r_[mdp.next_state, starts].astype(np.uint32), paid, ends, len(paid))
-    available = rows[..., 1] > 0
+    world = Tabulated(
+        mdp.n_actions,
+        first.ravel(),
+        count.ravel(),
+        draws,
+        np.r_[mdp.next_state, starts].astype(np.uint32),
+        paid,
+        ends,
+        len(paid),
+    )
+    available = count > 0
     restricted = not available[np.diff(mdp.first_pair) > 0].all()
     spaces = Spaces(mdp.states, mdp.actions, Legal(available, restricted), available)
     return Stage(world, spaces, mdp.time_limit, mdp.minimize, shared=True)
