@@ -22,6 +22,9 @@ def _escapes() -> Array:
 
 _ESCAPES = _escapes()
 
+# The 15 rolls that are not doubles, and one that overshoots the board, so that a loop over them fills vector registers.
+_LARGER, _SMALLER = (np.append(dice + 1, 32) for dice in np.tril_indices(6, -1))
+
 
 @hot_kernel
 def write_features(position: Position, x: Array) -> None:
@@ -104,12 +107,13 @@ def shots_at(side: Side, blots: int, closed: int) -> tuple[int, int]:
     shots = pips = 0
     if blots & (1 << highest(side.occupied())) - 1:
         checkers, on_bar, free = side.occupied() & POINTS, side.on(BAR), POINTS & ~closed
-        for a in range(1, 7):
-            hits = _reach_of_double(checkers, on_bar, free, a) & blots
+        for k in range(len(_LARGER)):
+            a, b = _LARGER[k], _SMALLER[k]
+            hits = (_reach(checkers, on_bar, free, a, b) | _reach(checkers, on_bar, free, b, a)) & blots
+            shots, pips = shots + 2 * (hits > 0), pips + 2 * highest(hits)
+        for die in range(1, 7):
+            hits = _reach_of_double(checkers, on_bar, free, die) & blots
             shots, pips = shots + (hits > 0), pips + highest(hits)
-            for b in range(1, a):
-                hits = (_reach(checkers, on_bar, free, a, b) | _reach(checkers, on_bar, free, b, a)) & blots
-                shots, pips = shots + 2 * (hits > 0), pips + 2 * highest(hits)
     return shots, pips
 
 
