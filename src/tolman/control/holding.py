@@ -24,14 +24,8 @@ def held_at(model: Dynamics, Q: Any, R: Any, final: Any, target: Any, control_ta
         return np.pad(weights(name, given, layout.n), [(0, 0), *[(0, layout.size - layout.n)] * 2])
 
     costs = {"Q": on_full_state("Q", Q), "R": R, "final": None if final is None else on_full_state("final", final)}
-    return {
-        "A": A,
-        "B": B,
-        "offset": offset,
-        "target": layout.steady(x, u),
-        "control_target": u,
-        "layout": layout,
-    } | costs
+    targets = {"target": layout.steady(x, u), "control_target": u}
+    return {"A": A, "B": B, "offset": offset, "layout": layout, **targets, **costs}
 
 
 def trim(model: Dynamics, x: Floats) -> Floats:

@@ -68,7 +68,6 @@ class Smoothed(NamedTuple):
     mean: Floats  # E[x_t | all measurements]
     log_likelihood: float
     process: Evidence  # on the diagonal of Q
-    noise: Evidence  # on r
 
 
 def likelier(variances: Floats, evidence: list[Evidence]) -> Floats:
@@ -88,14 +87,12 @@ def smooth(system: System, y: Floats, begins: Bools | None = None) -> Smoothed:
     require_memory("Smoothing", 8 * T * (n + p) * (n + 2))
     system = System._make(np.ascontiguousarray(array, np.float64) for array in system)
     begins, y = np.arange(T) == 0 if begins is None else begins, np.ascontiguousarray(y, np.float64)
-    trace = _Trace(
-        begins, np.empty((T, n)), np.empty((T, n, n)), np.empty((T, p, n)), np.zeros((T, p)), np.zeros((T, p))
-    )
-    process, noise = Evidence(np.zeros(n), np.zeros(n)), Evidence(np.zeros(p), np.zeros(p))
+    trace = _Trace(begins, np.empty((T, n)), np.empty((T, n, n)), np.empty((T, p, n)), *np.zeros((2, T, p)))
+    process = Evidence(np.zeros(n), np.zeros(n))
     room = np.zeros(n), np.zeros((n, n)), np.zeros(n), np.zeros((n, n))
     log_likelihood = _forward(system, y, trace, *room)
-    _backward(system.F.mT.copy(), system.H, trace, process, noise, *room)
-    return Smoothed(trace.x, log_likelihood, process, noise)
+    _backward(system.F.mT.copy(), system.H, trace, process, *room)
+    return Smoothed(trace.x, log_likelihood, process)
 
 
 class _Trace(NamedTuple):
@@ -132,7 +129,7 @@ def _forward(system: System, y: Floats, trace: _Trace, x: Floats, P: Floats, mov
 
 @vector_kernel
 def _backward(
-    Ft: Floats, H: Floats, trace: _Trace, process: Evidence, noise: Evidence, g: Floats, N: Floats, v: Floats, W: Floats
+    Ft: Floats, H: Floats, trace: _Trace, process: Evidence, g: Floats, N: Floats, v: Floats, W: Floats
 ) -> None:
     """Add P g to each prediction, where g and −N are the gradient and curvature of later data's log likelihood."""
     for t in range(len(trace.x) - 1, -1, -1):
@@ -146,16 +143,14 @@ def _backward(
         copy(v, g, len(g))
         for m in range(H.shape[1] - 1, -1, -1):
             if trace.variance[t, m] > 0:
-                u, d = _undo(g, N, H[at(H, t), m], trace.gain[t, m], trace.surprise[t, m], trace.variance[t, m], v)
-                noise.found[m] += u * u
-                noise.expected[m] += d
+                _undo(g, N, H[at(H, t), m], trace.gain[t, m], trace.surprise[t, m], trace.variance[t, m], v)
         _combine(g, trace.P[t], v)
         for i in range(len(g)):
             trace.x[t, i] += v[i]
 
 
 @inline
-def _undo(g: Floats, N: Floats, h: Floats, gain: Floats, e: float, s: float, v: Floats) -> tuple[float, float]:
+def _undo(g: Floats, N: Floats, h: Floats, gain: Floats, e: float, s: float, v: Floats) -> None:
     """Step back over a measurement: g ← h e/s + Lᵀ g and N ← h hᵀ/s + Lᵀ N L, where L = I − K hᵀ."""
     _combine(gain, N, v)
     u, d = e / s, 1 / s
@@ -168,7 +163,6 @@ def _undo(g: Floats, N: Floats, h: Floats, gain: Floats, e: float, s: float, v: 
                 half = h[i] * (h[j] * d / 2 - v[j])
                 N[i, j] += half
                 N[j, i] += half
-    return u, d
 
 
 @inline

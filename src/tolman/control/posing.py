@@ -51,10 +51,8 @@ def cost_of(cost: Any, final: Any, derivatives: Any, x: Floats, u: Floats, plant
     last = None if final is None else routine("final_cost", final, "x", x, np.zeros(0), [()])
     if derivatives is None:
         return WrittenCost(running, last, None, plant.layout, plant.low, plant.high)
-    shapes, places = (
-        [(n,), (m,), (n, n), (m, m), (m, n)],
-        [(size + m, 0), (size + m, size), (0, 0), (size, size), (size, 0)],
-    )
+    shapes = [(n,), (m,), (n, n), (m, m), (m, n)]
+    places = [(size + m, 0), (size + m, size), (0, 0), (size, size), (size, 0)]
     supplied = routine("cost_derivatives", derivatives, "x, u, t", x, u, shapes, places, (size + m + 1, size + m))
     (x, u), g = _nearby(x, u, plant.low, plant.high), np.empty((1, n + m))
     quadratics(differenced_cost(running), x[None], u[None], 0, g, np.empty((1, n + m, n + m)))

@@ -142,9 +142,10 @@ def _doubled(A: Floats, G: Floats, P: Floats) -> Floats | None:
 
 
 def _recurse(riccati: Riccati, stages: Stages) -> None:
-    if np.isnan(backward(riccati, stages, 0.0, None)) or not np.isfinite(riccati.P).all():
-        if not np.isfinite(riccati.P).all():
-            raise ConvergenceError("The cost overflows: some growing motion is beyond the controls' reach.")
+    fall = backward(riccati, stages, 0.0, None)
+    if not np.isfinite(riccati.P).all():
+        raise ConvergenceError("The cost overflows: some growing motion is beyond the controls' reach.")
+    if np.isnan(fall):
         raise ProblemError("Some control is free to grow without limit: R + BᵀP B must be positive definite. Raise R.")
 
 

@@ -4,6 +4,7 @@ The algebra takes anything that can be indexed and returns tuples, so compiled c
 no branches, so from Python it also takes many at once, as columns: `np.column_stack(rotate(Q.T, V.T))`.
 """
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -86,6 +87,14 @@ def turned(q: Any, v: Any) -> Quaternion:
 def turn_between(p: Any, q: Any) -> Vector:
     """log(p⁻¹ ⊗ q): the shortest v for which `turned(p, v)` is the rotation q."""
     return to_rotation_vector(multiply(conjugate(p), q))
+
+
+def signed_like(rows: Floats, near: Floats, blocks: Iterable[slice]) -> Floats:
+    """A state, or rows of states, with the quaternion in each block on the side of its counterpart in `near`."""
+    rows = rows.copy()
+    for block in blocks:
+        rows[..., block] *= np.copysign(1, (rows[..., block] * near[..., block]).sum(axis=-1, keepdims=True))
+    return rows
 
 
 def continuous(path: Floats, near: Floats | None = None) -> Floats:

@@ -22,6 +22,11 @@ class Choices(NamedTuple):
     a: Ints
     p: Floats
 
+    def renumbered(self, number: Callable[[int], int]) -> "Choices":
+        """With each action that it takes under another number."""
+        used, place = np.unique(self.a, return_inverse=True)
+        return self._replace(a=np.array(list(map(number, used.tolist())), np.int64)[place])
+
 
 def as_policy(rule: Any, states: Labels, actions: Labels) -> Policy:
     """A policy from a mapping of states to actions, an action for each state, or (states, actions) probabilities."""
@@ -55,28 +60,29 @@ def as_policy(rule: Any, states: Labels, actions: Labels) -> Policy:
 def choices(rule: Any, states: Labels, actions: Labels, wanted: Ints, t: int | None = None) -> Choices:
     """What a rule does in the `wanted` states."""
     policy = rule if callable(rule) else as_policy(rule, states, actions)
-    a: Ints
     if not isinstance(policy, TablePolicy | StochasticPolicy):
-        a = _answers(policy, [states.label(s) for s in wanted.tolist()], actions)
-        return Choices(wanted[a >= 0], a[a >= 0], np.ones(np.count_nonzero(a >= 0)))
+        return _certain(wanted, _answers(policy, [states.label(s) for s in wanted.tolist()], actions))
     own = wanted if policy.states == states else np.array([policy.states.find(states.label(s)) for s in wanted], int)
     if len(own) and own.max() < 0 and policy.states.size and not any(state in states for state in policy.states):
         raise ProblemError(
             f"None of the policy's states, such as {policy.states[0]!r}, is among the problem's, such as "
             f"{states[int(wanted[0])]!r}."
         )
+    found = tabled(policy, wanted, own, t)
+    return found if policy.actions == actions else found.renumbered(lambda b: _number(policy.actions[b], actions))
+
+
+def tabled(policy: TablePolicy | StochasticPolicy, wanted: Ints, own: Ints, t: int | None = None) -> Choices:
+    """What a table does in the `wanted` states, which it numbers `own`, or -1. The actions keep its numbers."""
     wanted, own = wanted[own >= 0], own[own >= 0]
     if isinstance(policy, StochasticPolicy):
         k, a = np.nonzero(policy.probabilities[own])
-        p = policy.probabilities[own[k], a]
-    else:
-        chosen = policy.at(t)[own]
-        k = np.flatnonzero(chosen >= 0)
-        a, p = chosen[k], np.ones(len(k))
-    if policy.actions != actions:
-        used, a = np.unique(a, return_inverse=True)
-        a = np.array([_number(policy.actions.label(b), actions) for b in used.tolist()], np.int64)[a]
-    return Choices(wanted[k], a, p)
+        return Choices(wanted[k], a, policy.probabilities[own[k], a])
+    return _certain(wanted, policy.at(t)[own])
+
+
+def _certain(s: Ints, a: Ints) -> Choices:
+    return Choices(s[a >= 0], a[a >= 0], np.ones(np.count_nonzero(a >= 0)))
 
 
 def _answers(rule: Callable[[Any], Any], states: list[Any], actions: Labels) -> Ints:

@@ -15,3 +15,8 @@ def stable_order(keys: Ints) -> Ints:
     packed.sort()
     packed &= (1 << shift) - 1
     return packed
+
+
+def groups(keys: Ints, count: int = 0) -> list[Ints]:
+    """For each key from 0, and at least `count` of them, the positions that have it."""
+    return np.split(stable_order(keys), np.bincount(keys, minlength=count).cumsum()[:-1])

@@ -1,6 +1,7 @@
 """Behavioural cloning: supervised learning from states to actions, in a table or with an estimator."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,6 @@ from tolman.core.policy import Ranking, TablePolicy
 from tolman.core.saved import Saved
 from tolman.imitation.folds import Examples
 from tolman.models.ridge import ridge
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 NAMED = ("linear", "trees", "knn", "svr")
 
@@ -125,7 +123,7 @@ def _logistic(x: Array, y: Ints, classes: int) -> list[Saved]:
     return [{"kind": "linear", "slope": w, "intercept": b} for w, b in zip(slope, intercept, strict=True)]
 
 
-def _predictor(model: Any) -> "Callable[[Array], Floats]":
+def _predictor(model: Any) -> Callable[[Array], Floats]:
     if isinstance(model, dict) and model["kind"] == "linear":
         return lambda x: x @ model["slope"] + model["intercept"]
     return predictor(model)

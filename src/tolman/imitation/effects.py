@@ -10,6 +10,7 @@ from tolman.control.alignment.plant import Plant, batched
 from tolman.control.alignment.result import Alignment
 from tolman.core.arrays import Floats
 from tolman.core.errors import TolmanError
+from tolman.core.sorting import groups
 from tolman.models.ridge import moments, ridge, solve
 
 _EXACT, _USABLE = 0.01, 0.25  # shares of the changes of state that a model leaves unexplained
@@ -52,8 +53,7 @@ class Effects(NamedTuple):
         apart = rows - means[step]
         if np.all((apart[:, k:] ** 2).sum(axis=0) > (rows[:, k:] ** 2).sum(axis=0) / 4):
             return self.plant
-        groups = np.split(apart[np.argsort(step, kind="stable")], counts.cumsum()[:-1])
-        sums = np.array([moments(group[:, :k], group[:, k:]) for group in groups])
+        sums = np.array([moments(apart[near, :k], apart[near, k:]) for near in groups(step, T)])
         slope = solve(gaussian_filter1d(sums, _WIDTH * T, axis=0) + 1e-6 * sums.mean(axis=0), k, _PENALTY).slope
         return lambda X, U: self.plant(X, U) + means[:, k:] + ((np.hstack([X, U]) - reference)[:, None] @ slope)[:, 0]
 

@@ -123,13 +123,8 @@ class Imitation(Policy):
 
     def scalars(self) -> dict[str, Any]:
         method, measure, trials, demonstrations, steps = self.verdict
-        sizes = {"demonstrations": demonstrations, "steps": steps}
-        return {
-            "method": method,
-            "description": self.description,
-            "held_out_error": trials[0].error,
-            "measure": measure,
-        } | sizes
+        chosen = {"method": method, "description": self.description, "held_out_error": trials[0].error}
+        return chosen | {"measure": measure, "demonstrations": demonstrations, "steps": steps}
 
     def to_frame(self, most: int | None = None) -> "pl.DataFrame":
         return self.rule.to_frame(most) if isinstance(self.rule, TablePolicy) else super().to_frame(most)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tolman.control.alignment import attitudes
 from tolman.control.alignment.demos import Demos, centre_and_spread
 from tolman.control.alignment.plant import linearised, scaled
 from tolman.control.alignment.result import Alignment, align
 from tolman.control.regulator import regulator
 from tolman.core.arrays import Floats, Rng
+from tolman.core.quaternions import signed_like
 from tolman.core.saved import Saved
 from tolman.imitation.effects import Effects
 from tolman.imitation.routes import routes
@@ -49,7 +49,7 @@ class Tracker:
     def act(self, x: Floats, t: int, rng: Rng) -> Floats:
         route, seen = self.routes[0], x
         if self._rotations:
-            seen = attitudes.signed_like(x, route.states[min(t, len(route.states) - 1)], self._rotations)
+            seen = signed_like(x, route.states[min(t, len(route.states) - 1)], self._rotations)
         if len(self.routes) > 1:
             route = max(self.routes, key=lambda each: each.plausibility(seen, t))
         t = min(t, len(route.states) - 1)

@@ -11,6 +11,7 @@ from tolman.core.errors import FileError, ProblemError, SettingError, number, wh
 from tolman.core.files import PathLike
 from tolman.core.records import Record
 from tolman.core.saved import Saved
+from tolman.core.sorting import groups
 from tolman.models import bases, forms
 from tolman.models.bases import Basis, Regression
 from tolman.models.fitting import Fitter, Recipe
@@ -168,8 +169,8 @@ class Dynamics(Record):
         fitter, features = Fitter(recordings, self.recipe), self.regression.features
         first_row = np.cumsum([0, *map(len, warps)])[recordings.source]
         phase = np.concatenate(warps).round().astype(int)[first_row + recordings.step][fitter.rows]
-        Phi, groups = bases.design(features, fitter.Z), np.split(phase.argsort(), np.bincount(phase).cumsum()[:-1])
-        sums = np.array([moments(Phi[rows], fitter.Y[rows]) for rows in groups])
+        Phi = bases.design(features, fitter.Z)
+        sums = np.array([moments(Phi[rows], fitter.Y[rows]) for rows in groups(phase)])
         width, prior = number("width", width, 0, above=True), number("prior", prior, 0, above=True)
         near = np.sqrt(2 * np.pi) * width * gaussian_filter1d(sums, width, axis=0, mode="constant")
         fits = solve(near + prior * sums.sum(axis=0) / len(phase), features.size(), self.penalty)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tolman.core.arrays import Floats, Ints
 from tolman.core.errors import SettingError
+from tolman.core.sorting import groups
 from tolman.core.tables import runs
 from tolman.core.tables.layout import listed
 from tolman.core.tables.sources import read_table
@@ -50,7 +51,7 @@ def _columns(table: Table, state: Any, control: Any) -> tuple[list[str], list[st
 def _runs(table: Table, episode: list[str], times: Floats | None, taken: list[str]) -> Iterator[tuple[str, Ints]]:
     """The rows of each, in the file's order, and what a user would call it."""
     run = runs.runs(table, episode, times, taken)
-    for rows in np.split(np.argsort(run, kind="stable"), np.bincount(run).cumsum()[:-1]):
+    for rows in groups(run):
         labels = [f"{name} {table.cells(name)[int(rows[0])]}" for name in episode]
         where = labels or [f"from row {table.row(rows[0])}"] * (len(rows) < len(run))
         yield ", ".join([table.name, *where]), rows

@@ -1,7 +1,7 @@
 """Recordings of a machine, joined into one table that knows which rows follow one another."""
 
 import itertools
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -105,9 +105,9 @@ def from_arrays(states: Any, controls: Any, dt: float | None = None, times: Any 
         states, controls, times = [states], [controls], None if times is None else [times]
     if not hasattr(controls, "__len__") or len(controls) != len(states):
         raise ProblemError(f"There are {len(states):,} recordings of states, and not as many of controls.")
-    if times is not None and (isinstance(times, str) or not isinstance(times, Sized) or len(times) != len(states)):
+    if times is not None and (isinstance(times, str) or not hasattr(times, "__len__") or len(times) != len(states)):
         raise ProblemError("With arrays, time must be an array of times for each recording. For a step, give dt.")
-    clocks = itertools.repeat(None) if times is None else times
+    clocks: Any = itertools.repeat(None) if times is None else times
     runs = [_run(f"recording {k}", *arrays) for k, arrays in enumerate(zip(states, controls, clocks, strict=False))]
     n, m = runs[0].states.shape[1], runs[0].controls.shape[1]
     for run in runs:

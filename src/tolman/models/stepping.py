@@ -8,6 +8,7 @@ import numpy as np
 from tolman.core.arrays import Floats, floats
 from tolman.core.compiled import hot_kernel, inline, part
 from tolman.core.errors import ProblemError
+from tolman.core.quaternions import signed_like
 from tolman.core.routines import Routine
 
 
@@ -58,11 +59,7 @@ class Layout:
 
     def signed(self, x: Floats, near: Floats) -> Floats:
         """The same state, or rows of states, with the quaternion on the side of the one in `near`."""
-        if self.quaternion is None:
-            return x
-        q, x = slice(self.quaternion, self.quaternion + 4), x.copy()
-        x[..., q] *= np.copysign(1.0, (x[..., q] * near[..., q]).sum(axis=-1, keepdims=True))
-        return x
+        return x if self.quaternion is None else signed_like(x, near, [slice(self.quaternion, self.quaternion + 4)])
 
 
 @inline

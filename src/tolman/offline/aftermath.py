@@ -28,8 +28,7 @@ def delayed_loss(model: Model, share: Floats, visits: Floats, level: float) -> L
     steps, pair, values = model.steps, model.pair_of_steps(), model.practice_values[0]
     surprise = steps.r + model.discount * values[steps.s_next] * ~steps.ended - values[steps.s]
     surprise *= model.known[steps.s]
-    on_purpose = (share / model.on_purpose.visits[model.pairs])[pair]
-    on_purpose /= 1 if steps.propensity is None else steps.propensity
+    on_purpose = (share / model.on_purpose.visits[model.pairs])[pair] * steps.weight
     weight = visits[steps.s] * (model.by_state(share)[steps.s] / model.state_seen[steps.s] - on_purpose)
     follows, present = steps.follows & np.append(False, np.diff(steps.unit) == 0), np.bincount(steps.unit) > 0
 

@@ -122,7 +122,7 @@ def _lists_outcomes(table: Table, pair: list[str], taken: list[str]) -> bool:
 
 def _named(table: Table, names: Names | None) -> list[str]:
     """An empty name, or an empty list, says that there are none."""
-    return table.named(names) if any(listed(names)) else []
+    return table.named(names) if names is not None and any(listed(names)) else []
 
 
 def _time(table: Table, taken: list[str]) -> list[str]:

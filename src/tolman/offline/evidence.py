@@ -127,9 +127,7 @@ def _sampling_moments(model: Model, new: _Side, old: _Side) -> tuple[float, floa
         moved: Floats = as_usual[steps.s] * (target - side.ahead.keep[steps.s])
         if side.share.any():
             on_purpose = visits[model.state] * side.share / model.on_purpose.visits[model.pairs]
-            moved += (
-                on_purpose[pair] * (target - side.ahead.q[pair]) / (1 if steps.propensity is None else steps.propensity)
-            )
+            moved += on_purpose[pair] * (target - side.ahead.q[pair]) * steps.weight
         return moved
 
     of_steps = influence(new) - influence(old)
@@ -145,25 +143,21 @@ def _pooled_variance(model: Model, policy: Choices, new: _Side, old: _Side) -> f
     """
     n, n_actions = model.support, model.as_logged.n_actions
     scatter, overall = n * new.ahead.q_variance, model.state_seen @ new.ahead.keep_variance / model.state_seen.sum()
-    of_action = (np.bincount(model.action, scatter, n_actions) + overall) / (
-        np.bincount(model.action, n - 1, n_actions) + 1
-    )
+    freedom = np.bincount(model.action, n - 1, n_actions)
+    of_action = (np.bincount(model.action, scatter, n_actions) + overall) / (freedom + 1)
     as_usual = new.visits * (1 - model.by_state(new.share)) - old.visits
-    weight = (
-        (new.visits[model.state] * new.share + as_usual[model.state] * model.usual) ** 2 / n * model.known[model.state]
-    )
+    more_visits = new.visits[model.state] * new.share + as_usual[model.state] * model.usual
+    weight = more_visits**2 / n * model.known[model.state]
     steps = weight.sum() ** 2 / (weight**2 / n).sum() if weight.any() else 0  # in effect, behind the gain
     own = np.where(n >= 2, scatter / np.maximum(n - 1, 1), of_action[model.action])
     seen = weight @ (steps * own + _POOLED * of_action[model.action]) / (steps + _POOLED)
-    return float(
-        seen + (new.visits[policy.s] * policy.p) ** 2 * (find_pairs(model, policy) < 0) @ of_action[policy.a] / 10
-    )
+    unseen_visits = new.visits[policy.s] * policy.p * (find_pairs(model, policy) < 0)
+    return float(seen + unseen_visits**2 @ of_action[policy.a] / 10)
 
 
 def _return_variance(model: Model, side: _Side, start: Floats) -> float:
     """Var G = Var V(s₀) + Σ γ²ᵗ E[Var(r + γ V(s′) | sₜ)]"""
-    by_state = (1 - model.by_state(side.share)) * side.ahead.keep_variance + model.by_state(
-        side.share * side.ahead.q_variance
-    )
+    as_usual = (1 - model.by_state(side.share)) * side.ahead.keep_variance
+    by_state = as_usual + model.by_state(side.share * side.ahead.q_variance)
     at_start = start @ (side.values - start @ side.values) ** 2
     return float(at_start + side.process.visits(start, model.discount**2) @ by_state)

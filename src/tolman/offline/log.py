@@ -28,6 +28,11 @@ class Steps(NamedTuple):
     def where(self, wanted: Array | slice) -> "Steps":
         return Steps._make(None if column is None else column[wanted] for column in self)
 
+    @property
+    def weight(self) -> Floats | float:
+        """What a step counts for, as a sample of taking its action on purpose."""
+        return 1.0 if self.propensity is None else 1 / self.propensity
+
     def pairs(self, n_actions: int) -> Ints:
         return self.s * np.int64(n_actions) + self.a
 

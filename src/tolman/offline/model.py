@@ -67,7 +67,7 @@ class Model:
     def pair_of_steps(self) -> Ints:
         numbers = np.zeros(len(self.as_logged.visits), np.int32)
         numbers[self.pairs] = np.arange(len(self.pairs))
-        return numbers[self.steps.s * np.int64(self.as_logged.n_actions) + self.steps.a]
+        return numbers[self.steps.pairs(self.as_logged.n_actions)]
 
     @functools.cached_property
     def practice(self) -> "Process":
@@ -88,9 +88,8 @@ class Model:
     def following(self, share: Floats) -> "Process":
         as_usual = (1 - self.by_state(share))[self.state] * self.usual
         as_usual, share = as_usual * self.known[self.state], share * self.known[self.state]
-        reward = self.by_state(
-            as_usual * self.as_logged.reward[self.pairs] + share * self.on_purpose.reward[self.pairs]
-        )
+        logged, weighted = self.as_logged.reward[self.pairs], self.on_purpose.reward[self.pairs]
+        reward = self.by_state(as_usual * logged + share * weighted)
         if self.on_purpose is self.as_logged:
             return Process(self, reward, np.repeat(as_usual + share, self.lengths) * self.outcomes.probability)
         parts = zip((as_usual, share), (self.outcomes, self.weighted_outcomes), strict=True)
@@ -119,9 +118,8 @@ class Model:
         renumbered = out._replace(pair=number[s] * log.actions.size + a, next_state=number[next_state], reward=paid)
         states = Listed([log.states.items[s] for s in np.flatnonzero(kept).tolist()], log.states.names)
         mdp = renumbered.to_mdp(states, log.actions, discount=self.discount, minimize=log.minimize, name=log.name)
-        return mdp.replace(
-            start={log.states[s]: start[s] / start.sum() for s in np.flatnonzero(start).tolist()} or None
-        )
+        chances = {log.states[s]: start[s] / start.sum() for s in np.flatnonzero(start).tolist()}
+        return mdp.replace(start=chances or None)
 
     def _moments(self, counts: Counts, values: Floats) -> tuple[Floats, Floats]:
         mean, variance = np.empty((2, len(self.pairs)))

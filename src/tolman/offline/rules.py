@@ -11,7 +11,7 @@ from tolman.core.arrays import Bools, Ints
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Listed
 from tolman.core.policy import StochasticPolicy, TablePolicy
-from tolman.core.rules import Choices, choices
+from tolman.core.rules import Choices, choices, tabled
 from tolman.core.tables import is_table, roles
 from tolman.core.tables.layout import key
 from tolman.core.tables.roles import option
@@ -62,15 +62,7 @@ def _in_states(rule: Any, log: Log, left: Ints) -> Choices:
         log.findings.warnings.append(
             f"The log has no decision in {len(absent):,} of the rule's states, such as {example!r}."
         )
-    left, own = left[own >= 0], own[own >= 0]
-    if isinstance(rule, StochasticPolicy):
-        k, b = np.nonzero(rule.probabilities[own])
-        p = rule.probabilities[own[k], b]
-    else:
-        k = np.flatnonzero(rule.at(None)[own] >= 0)
-        b, p = rule.at(None)[own[k]].astype(np.intp), np.ones(len(k))
-    used, place = np.unique(b, return_inverse=True)
-    return Choices(left[k], np.array([_seen_action(rule.actions[each], log) for each in used], np.int64)[place], p)
+    return tabled(rule, left, own).renumbered(lambda b: _seen_action(rule.actions[b], log))
 
 
 def permission(forbid: Any, log: Log) -> Callable[[Ints, Ints], Bools]:

@@ -1,6 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
 
+import tolman
 from tolman.core.labels import Listed, Numbered
 from tolman.core.policy import StochasticPolicy, TablePolicy
 from tolman.core.tables.policies import read_policy
@@ -24,3 +26,8 @@ def test_a_rule_may_give_ranges_and_leave_states_alone():
 def test_a_rule_that_contradicts_itself_is_refused():
     with pytest.raises(ValueError, match="row 0: state 1 gets another action"):
         read_policy({"state": [1, 1], "action": ["a", "b"]})
+
+
+def test_a_policy_for_other_states_is_refused_as_such():
+    with pytest.raises(ValueError, match="None of the policy's states, such as 'worn'"):
+        tolman.evaluate(pl.DataFrame({"state": ["worn"], "action": ["wait"]}), "forest")

@@ -39,14 +39,6 @@ def signed_alike(demos: list[Floats], blocks: list[slice]) -> list[Floats]:
     return signed
 
 
-def signed_like(rows: Floats, near: Floats, blocks: Sequence[slice]) -> Floats:
-    """A state, or rows of states, with each quaternion on the side of its counterpart in `near`."""
-    rows = rows.copy()
-    for block in blocks:
-        rows[..., block] *= np.copysign(1, (rows[..., block] * near[..., block]).sum(axis=-1, keepdims=True))
-    return rows
-
-
 def normalized(rows: Floats, blocks: list[slice]) -> Floats:
     rows = rows.copy()
     for block in blocks:

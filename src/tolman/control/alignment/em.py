@@ -76,7 +76,7 @@ def _weights(views: Views, residuals: Floats, errors: Errors) -> Floats:
 
 def _on_mean_clock(views: Views, tau: Floats, weights: Floats) -> Floats:
     """Any warp of the trajectory explains the data as well. Take the one whose timing is the demonstrations' mean."""
-    done = (weights / (views.lengths - 1)) @ (views.inverse(tau) - views.first[:-1, None])
+    done: Floats = (weights / (views.lengths - 1)) @ (views.inverse(tau) - views.first[:-1, None])
     return np.interp(tau, np.arange(views.T), done * (views.T - 1))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from tolman.control.alignment import attitudes
 from tolman.core.arrays import Floats, floats
 from tolman.core.errors import ProblemError, SettingError
+from tolman.core.quaternions import signed_like
 
 Plant: TypeAlias = Callable[[Floats, Floats], Floats]
 """From rows of states and rows of controls to rows of next states."""
@@ -45,7 +46,7 @@ def scaled(plant: Plant, n: int, centre: Floats, spread: Floats, rotations: list
 
     def step(z: Floats) -> Floats:
         X, U = np.hsplit(attitudes.normalized(centre + spread * z, rotations), [n])
-        X_next = attitudes.signed_like(plant(X, U), X, rotations)
+        X_next = signed_like(plant(X, U), X, rotations)
         if not (finite := np.isfinite(X_next).all(axis=1)).all():
             raise ProblemError(f"The dynamics' result is not finite at step {finite.argmin()} of the trajectory.")
         return (X_next - centre[:n]) / spread[:n]

@@ -81,10 +81,8 @@ class WorldModel:
         Z = np.hstack([np.tile(X, (len(menu), 1)), menu.repeat(len(X), axis=0)])
         motion, price = (min(fits, key=lambda fit: fit.error).regression for fits in zip(*self._fits, strict=True))
         after = Z[:, : self.n] + bases.predicted(motion, Z).clip(self.change.min(axis=0), self.change.max(axis=0))
-        cost, ends = (
-            bases.predicted(price, Z)[:, 0].clip(self.usual.cost.min(), self.usual.cost.max()),
-            np.zeros(len(Z)),
-        )
+        cost = bases.predicted(price, Z)[:, 0].clip(self.usual.cost.min(), self.usual.cost.max())
+        ends = np.zeros(len(Z))
         seen, scale = self.experience, self._bases[0].scale * np.where(np.arange(Z.shape[1]) < self.n, 1, 4)
         if seen.ended.any():
             near = KDTree(seen.Z / scale).query(Z / scale, _NEIGHBOURS)[1]

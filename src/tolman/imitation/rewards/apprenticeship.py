@@ -55,9 +55,8 @@ def closest_mixture(gaps: Floats) -> Floats:
     from scipy.optimize import nnls
 
     root = np.linalg.qr(gaps.T / (abs(gaps).max() or 1), mode="r")  # as good, and small however many the features
-    shares: Floats = nnls(
-        np.vstack([root, np.ones(len(gaps))]), np.r_[np.zeros(len(root)), 1], maxiter=30 * len(gaps) + 100
-    )[0]
+    rows, wanted = np.vstack([root, np.ones(len(gaps))]), np.r_[np.zeros(len(root)), 1]
+    shares: Floats = nnls(rows, wanted, maxiter=30 * len(gaps) + 100)[0]
     return np.asarray(shares / shares.sum())
 
 

@@ -18,6 +18,7 @@ from tolman.imitation.rewards.evidence import Evidence, absorbing, decisions, fi
 from tolman.imitation.rewards.features import NEEDS_ACTIONS, Features
 from tolman.imitation.rewards.horizons import Horizons, horizons
 from tolman.imitation.rewards.replanning import Replanner
+from tolman.planning.backup import scatter
 from tolman.planning.evaluation import occupancy, pair_weights
 from tolman.problems.mdp import MDP
 
@@ -145,8 +146,8 @@ class Moves(NamedTuple):
         for k in range(len(self.state)):
             mass = source[self.state[k]]
             if mass > _FAINT:
-                for j in range(unsigned(self.first[k]), unsigned(self.first[unsigned(k + 1)])):
-                    target[self.column[j]] += mass * self.weight[k] * self.probability[j]
+                first, last = self.first[k], self.first[unsigned(k + 1)]
+                scatter(self.probability, self.column, first, last, mass * self.weight[k], target)
         source[:] = 0.0
 
 

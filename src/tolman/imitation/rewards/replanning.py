@@ -36,8 +36,7 @@ class Replanner:
         search.v[:] = self._spread(search.rows._replace(reward=reward), self._start(reward), enough)
         search.change_problem(gamma, reward)
         converge(search, modified_policy_iteration if search.spread < 100 * enough else auto, lambda: enough)
-        level = gamma / (1 - gamma) * (search.low + search.high) / 2 if search.centred else 0.0
-        self.reward, self.values[:-1] = reward, search.backed_up[:-1] + level
+        self.reward, self.values[:-1] = reward, search.estimate()
         return search.pair.copy()
 
     def _start(self, reward: Floats) -> Floats:
