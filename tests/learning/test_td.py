@@ -24,7 +24,7 @@ def test_default_q_learning_is_within_a_percent_of_the_optimum_for_every_seed(na
 def test_every_agent_learns_untuned(agent, name):
     problem = tolman.load(name)
     best, random = tolman.solve(problem).start_value, tolman.evaluate(None, problem).value
-    for seed in range(3):
+    for seed in SEEDS:
         assert tolman.train(problem, agent, seed=seed).policy_value > best - 0.02 * (best - random)
 
 

@@ -15,19 +15,22 @@ from tolman.learning.following import following
 from tolman.learning.holding import chooser
 from tolman.learning.td.control import Control, Double, Expected, Greedy, Rule, Sampled, Twins
 from tolman.learning.td.prediction import Prediction
-from tolman.learning.td.stores import design_for, dutch_settings, function_store, table_store
+from tolman.learning.td.stores import TABLE_ALPHA, Updates, design_for, dutch_settings, function_store, table_store
 from tolman.learning.td.true_online import TrueOnline
 
-OFF_POLICY_EPSILON = 0.4
-ON_POLICY_EPSILON = "1000/(2500+n)"
-"""An on-policy learner values its own exploration, so that must fade for its greedy policy to become the best."""
+OFF_POLICY = TABLE_ALPHA, 0.4
+"""α and ε in a table."""
+ON_POLICY = "100/(400+n)", "1000/(2500+n)"
+"""Such a learner values its own exploration, so ε must fade. α must then last, or rarely tried actions go stale."""
 DOUBLE_ALPHA, DOUBLE_EPSILON = "50/(200+n)", "1 to 0.4 in 1000 visits"
 """Two tables can talk each other out of ever visiting a state again, unless they begin gently and try everything."""
 VECTOR_EXPLORATION = "10000/(100000+t)", 30
 """ε, and the longest hold of a random action."""
 
 
-def _control(rule: Rule, table_epsilon: Formula, name: str, summary: str, true_online: bool = False) -> Any:
+def _control(
+    rule: Rule, in_a_table: tuple[Formula, Formula], name: str, summary: str, true_online: bool = False
+) -> Any:
     def build(
         task: Task,
         *,
@@ -55,14 +58,14 @@ def _control(rule: Rule, table_epsilon: Formula, name: str, summary: str, true_o
         levels = levels_for(task, levels)
         if true_online:
             design, alpha, traces = dutch_settings(task, design, alpha, traces)
+        updates = Updates(alpha, lam, traces, initial, in_a_table[0])
         if design is None:
-            course, store = None, table_store(task, task.spaces.actions.size, alpha, lam, traces, initial)
+            course, store = None, table_store(task, task.spaces.actions.size, updates)
         else:
             course = Course(task, design, levels, warmup)
-            made = course.function, course.inputs, course.weights
-            store = function_store(task, design, made, alpha, lam, traces, initial)
+            store = function_store(task, design, (course.function, course.inputs, course.weights), updates)
         vectors = isinstance(task.spaces.states, Vectors)
-        usual = VECTOR_EXPLORATION if vectors else (table_epsilon, 1)
+        usual = VECTOR_EXPLORATION if vectors else (in_a_table[1], 1)
         exploring = chooser(course.inner if course else task, usual, epsilon, hold, temperature, base)
         control = Control(*store, rule, exploring, task.discount, np.zeros(1, np.int64))
         agent = TrueOnline(control) if true_online and store.trace.decay else control  # at λ = 0 they are one
@@ -75,11 +78,11 @@ def _control(rule: Rule, table_epsilon: Formula, name: str, summary: str, true_o
     return build
 
 
-q_learning = _control(Greedy(), OFF_POLICY_EPSILON, "q_learning", "Learns Q* off-policy. With lam, Watkins' Q(λ).")
-sarsa = _control(Sampled(), ON_POLICY_EPSILON, "sarsa", "Learns the values of what it does. With lam, Sarsa(λ).")
-expected_sarsa = _control(Expected(), ON_POLICY_EPSILON, "expected_sarsa", "Sarsa, averaged over the next action.")
+q_learning = _control(Greedy(), OFF_POLICY, "q_learning", "Learns Q* off-policy. With lam, Watkins' Q(λ).")
+sarsa = _control(Sampled(), ON_POLICY, "sarsa", "Learns the values of what it does. With lam, Sarsa(λ).")
+expected_sarsa = _control(Expected(), ON_POLICY, "expected_sarsa", "Sarsa, averaged over the next action.")
 true_online_sarsa = _control(
-    Sampled(), ON_POLICY_EPSILON, "true_online_sarsa", "Sarsa(λ) with dutch traces, for linear features.", True
+    Sampled(), ON_POLICY, "true_online_sarsa", "Sarsa(λ) with dutch traces, for linear features.", True
 )
 
 
@@ -111,10 +114,10 @@ def td(
     """Learns the state values of a given policy, by default the random one. With lam, TD(λ)."""
     if isinstance(task.spaces.states, Vectors):
         raise SettingError("td needs finitely many states. To score a policy among vectors, use evaluate.")
+    updates = Updates(alpha, lam, traces, initial)
     if (design := design_for(task, values)) is None:
-        store = table_store(task, 1, alpha, lam, traces, initial)
+        store = table_store(task, 1, updates)
     else:
         function, inputs = design.build(task.spaces.states, 1)
-        made = function, inputs, function.first_weights(task.rng)
-        store = function_store(task, design, made, alpha, lam, traces, initial)
+        store = function_store(task, design, (function, inputs, function.first_weights(task.rng)), updates)
     return Prediction(*store, following(policy, task.spaces), task.discount)

@@ -23,6 +23,16 @@ MOST_TILED = 12
 """Wider states than this get a net by default."""
 
 
+class Updates(NamedTuple):
+    """The settings as they were given, and the step size that suits the agent in a table."""
+
+    alpha: Formula | None
+    lam: float | None
+    traces: Any
+    initial: float
+    table_alpha: Formula = TABLE_ALPHA
+
+
 class Store(NamedTuple):
     values: Values
     trace: Trace
@@ -48,29 +58,20 @@ def dutch_settings(task: Task, design: Design | None, alpha: Any, traces: Any) -
     return design or Design(np.eye(task.n_states)), task.setting("alpha", alpha, 0.1), "accumulating"
 
 
-def table_store(
-    task: Task, n_actions: int, alpha: Formula | None, lam: float | None, traces: Any, initial: float
-) -> Store:
-    q = table(task.n_states, n_actions, task.setting("alpha", alpha, TABLE_ALPHA), initial)
+def table_store(task: Task, n_actions: int, updates: Updates) -> Store:
+    alpha, lam, traces, initial, table_alpha = updates
+    q = table(task.n_states, n_actions, task.setting("alpha", alpha, table_alpha), initial)
     decay = task.discount * number("lam", task.setting("lam", lam, 0.0), 0, 1)
     return Store(q, sparse_trace(q.weights.size, decay, task.setting("traces", traces, "replacing")))
 
 
-def function_store(
-    task: Task,
-    design: Design,
-    made: tuple[Function, Inputs, Array],
-    alpha: Formula | None,
-    lam: float | None,
-    traces: Any,
-    initial: float,
-) -> Store:
+def function_store(task: Task, design: Design, made: tuple[Function, Inputs, Array], updates: Updates) -> Store:
     """Features of 0 and 1 are treated as a table's cells are. Other traces accumulate."""
-    function, inputs, weights = made
+    (function, inputs, weights), (alpha, lam, traces, initial, table_alpha) = made, updates
     finite, tiled = not isinstance(task.spaces.states, Vectors), design.name == "tiles"
     binary = tiled or (finite and design.name == "features" and bool(np.isin(inputs.rows, (0, 1)).all()))
     seldom = tiled and len(inputs.z) > 4  # among so many tiles, each is seldom met
-    usual_alpha = TABLE_ALPHA if finite and binary else 0.3 if design.is_net else 0.2 if seldom else 0.1
+    usual_alpha = table_alpha if finite and binary else 0.3 if design.is_net else 0.2 if seldom else 0.1
     step = schedule("alpha", task.setting("alpha", alpha, usual_alpha), 1 if design.is_net else len(weights), high=1)
     usual_lam = 0.0 if finite else 0.5 if design.is_net else 0.9
     decay = task.discount * number("lam", task.setting("lam", lam, usual_lam), 0, 1)
