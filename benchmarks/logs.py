@@ -1,6 +1,7 @@
 """`improve` against the exact truth, on real logs, and beside `polars.read_csv`.
 
 python -m benchmarks.logs truth [--seeds N]
+python -m benchmarks.logs bins [--seeds N]
 python -m benchmarks.logs real --data FOLDER
 python -m benchmarks.logs speed
 """
@@ -32,9 +33,12 @@ CASES = {
 }
 
 
-def run(problem, usual, episodes, seed):
+BINNED = {"clinic": (1_000, 20_000), "maintenance": (5, 30, 300), "shop": (100, 1_000, 10_000)}
+
+
+def run(problem, usual, episodes, seed, bins=None):
     """The true gain, whether the bound held, and whether the verdict was pilot."""
-    found = tolman.improve(problem.log(episodes, seed), discount=problem.discount, seed=seed)
+    found = tolman.improve(problem.log(episodes, seed), discount=problem.discount, seed=seed, bins=bins)
     gain = problem.value(found.policy) - usual if found.verdict == "pilot" else 0.0
     proposed = problem.value(found.candidate) - usual
     pilot = found.verdict == "pilot"
@@ -52,6 +56,16 @@ def truth(seeds, names):
             values = np.array([usual, usual + gain / seeds]) * (-1 if problem.costs else 1)
             yield name, f"{episodes:,}", *(f"{value:.4g}" for value in values), seeds, *map(int, counts)
     yield "All", "", "", "", len(runs), *map(int, np.sum(runs, axis=0)[1:])
+
+
+def binned(seeds):
+    """The same, with states grouped more coarsely than they should be."""
+    for name, sizes in BINNED.items():
+        usual = (problem := getattr(practices, name)()).value()
+        for bins in 2, 3, 5:
+            runs = [run(problem, usual, n, seed, bins) for n in sizes for seed in range(UNTUNED, UNTUNED + seeds)]
+            _, pilots, held, _, harmful = np.sum(runs, axis=0).astype(int)
+            yield name, bins, len(runs), pilots, held, harmful
 
 
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
@@ -143,7 +157,7 @@ def speed(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["truth", "real", "speed"])
+    parser.add_argument("part", choices=["truth", "bins", "real", "speed"])
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--data", type=Path, help="for real, the data; for speed, where to keep the logs it makes")
@@ -152,6 +166,8 @@ if __name__ == "__main__":
     if asked.part == "truth":
         counts = ["Runs", "Pilots", "Bound held", "Candidate's bound held", "Harmful pilots"]
         table(["Problem", "Episodes", "Practice", "Returned", *counts], truth(asked.seeds, asked.only))
+    elif asked.part == "bins":
+        table(["Problem", "Bins", "Runs", "Pilots", "Bound held", "Harmful pilots"], binned(asked.seeds))
     elif asked.part == "real":
         table(["Log", "Pilots", "Gain", "Bound", "Check"], real(asked.data, asked.seeds))
     else:

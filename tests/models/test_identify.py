@@ -230,3 +230,9 @@ def test_no_step_crosses_from_one_run_of_a_table_to_the_next(column):
     marks = [pl.col("push").is_null() if column == "done" else pl.lit(k) for k in range(3)]
     table = pl.concat(run.with_columns(mark.alias(column)).fill_null(0) for run, mark in zip(runs, marks, strict=True))
     assert_exact(tolman.identify(table, state="a,b", control="push"))
+
+
+def test_a_row_of_totals_is_refused():
+    table = frame().with_columns(flight=pl.when(pl.col("push").is_null()).then(pl.lit("Total")).otherwise(pl.lit("A")))
+    with pytest.raises(ValueError, match="row 300: this sums up"):
+        tolman.identify(table, state="a,b", control="push")

@@ -190,3 +190,8 @@ def test_a_bare_gz_is_a_table(tmp_path):
 def test_columns_are_named_by_wildcards_or_any_sequence():
     table = read_table(frame := pd.DataFrame({"x1": [1], "x2": [2], "y": [3]}))
     assert table.named("x*") == table.named(frame.columns[:2]) == ["x1", "x2"]
+
+
+def test_a_no_break_space_makes_no_second_label():
+    labels, (codes,) = read_table({"run": ["a\u00a01", "a 1", "b\u00a02", None]}).labels("run", missing=True)
+    assert (list(labels), codes.tolist()) == (["a 1", "b\u00a02"], [0, 0, 1, -1])

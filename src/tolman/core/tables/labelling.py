@@ -11,6 +11,7 @@ from tolman.core.threads import in_parallel
 
 _PLAIN_NUMBER = r"^(0|-?[1-9][0-9]{0,17})(\.0)?$|^-?(0|[1-9][0-9]{0,14})\.[0-9]*[1-9]$"
 _GAP = r"^\s*(NA|N/A|n/a|#N/A|NaN|nan|NULL|null)\s*$"
+_NO_BREAK = r"[\u00a0\u202f]"
 _TOO_WIDE = (pl.UInt64, pl.Int128)
 
 
@@ -120,6 +121,9 @@ def _as_meant(written: pl.Series) -> pl.Series:
     text = written.str.replace(r'^\s+"(.*)"\s*$', "$1").str.strip_chars()
     if written.str.len_chars().n_unique() == 1 and text.n_unique() < written.n_unique():
         return written  # the spaces mean something, as on a game board
+    if text.str.contains(_NO_BREAK).any():  # it cannot be seen, so it makes no second label
+        spaced = text.str.replace_all(_NO_BREAK, " ")
+        text = spaced.zip_with(spaced.is_in(text.implode()), text)
     text = text.set(text == "", None)
     if not text.str.contains(_PLAIN_NUMBER).all():
         return text

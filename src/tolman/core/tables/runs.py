@@ -21,6 +21,7 @@ CLOCKS = ("timestamp", "time s", "seconds")
 DONE = ("terminated", "terminal", "done")
 
 _LIKE_A_CLOCK = re.compile(r"(?:t|(?:date|elapsed)?time|(?:time)?stamp|date|elapsed)(?:[mun]?s|secs?|seconds)?")
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
@@ -54,7 +55,10 @@ def episode_columns(table: Table, given: Names | None, taken: Collection[str]) -
 def runs(table: Table, episode: list[str], times: Array | None, taken: Collection[str]) -> Ints:
     """Each row's run. With no episode column, one begins after a flag such as `done`, or where time starts again."""
     if episode:
-        return table.labels(episode)[1][0]
+        labels, (run,) = table.labels(episode)
+        if _SUMMARY.fullmatch(str(labels[int(run[-1])])) and np.count_nonzero(run == run[-1]) == 1:
+            raise table.error(len(run) - 1, "this sums up the other rows, and is no step of a run. Remove it")
+        return run
     begins = np.zeros(len(table), np.bool_)
     if times is not None and len(np.unique(times, equal_nan=False)) < len(times):
         begins[1:] = np.diff(times) < 0
