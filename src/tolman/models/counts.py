@@ -179,7 +179,8 @@ def counted(
         raise ProblemError("s, a, r, s_next, terminated and weight must be of one length.")
     if n_states * n_actions > _MOST_IN_CACHE:
         order = stable_order(s * np.int64(n_actions) + a)
-        s, a, r, s_next, terminated, weight = (column[order] for column in (s, a, r, s_next, terminated, weight))
+        s, a, s_next, terminated = s[order], a[order], s_next[order], terminated[order]
+        r, weight = r[order], weight[order]
     counts, done = no_counts(n_states, n_actions), 0
     while (done := _add_all(counts, s, a, r, s_next, terminated, weight, done)) < len(s):
         counts = counts.grown()

@@ -73,8 +73,8 @@ class Rows(NamedTuple):
     def following(self, pair: Ints) -> "Rows":
         """Plain Python: the model in which state s has only `pair[s]`, as pair s. Where that is -1, pair s is empty."""
         own, acting = np.arange(len(pair)), pair >= 0
-        outcomes = self.first_outcome[pair] * acting, self.last_outcome[pair] * acting
-        return Rows(own, own + acting, self.reward[pair] * acting, *outcomes, *self[5:])
+        first, last = self.first_outcome[pair] * acting, self.last_outcome[pair] * acting
+        return Rows(own, own + acting, self.reward[pair] * acting, first, last, *self[5:])
 
     def size(self) -> int:
         """Plain Python: how many outcomes the pairs have."""

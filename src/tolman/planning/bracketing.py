@@ -27,7 +27,7 @@ class Bracket(NamedTuple):
 
 def bracket(search: Search, reward: Floats, toll: float, tol: float) -> Bracket:
     """From a search that has solved the model with `toll` taken off every reward. Its values then serve as L."""
-    is_below = search.make_policy_end().min() + toll >= 2 * search.noise
+    is_below = search.policy_residual().min() + toll >= 2 * search.noise
     lower, pair, steps = search.v.copy(), search.pair.copy(), _expected_steps(search)
     values, refund = lower + toll * steps, toll * steps.max() + search.noise
     guess, limit = values + toll * steps, max(tol, 100 * refund)

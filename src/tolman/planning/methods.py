@@ -84,7 +84,7 @@ def policy_iteration(search: Search, enough: Callable[[], float]) -> Iterator[No
 def modified_policy_iteration(search: Search, enough: Callable[[], float]) -> Iterator[None]:
     """V ← twenty backups under the greedy policy, the last of them a half step."""
     while True:
-        residual = search.residual() if search.safe_pair is None else search.make_policy_end()
+        residual = search.policy_residual()
         search.chain().add_series(search.v, residual, 0.0, most=20)
         search.v += residual / 2
         yield

@@ -25,6 +25,8 @@ _SHORT_ROW = 8
 class Search:
     """Holds values `v`. After `improve`, `backed_up` is Tv, `pair` is greedy, and Tv − v lies from `low` to `high`.
 
+    A method may then change `v` and the policy as it likes, since only the next `improve` proves anything.
+
     Where no episode ends, a constant added to `v` changes neither policy nor bound. If `centred`, `v` is therefore
     kept around 0, where rounding is least.
     """
@@ -135,7 +137,7 @@ class Search:
 
     def evaluate(self, accuracy: float) -> None:
         """Move v to the greedy policy's values, until its residual is at most `accuracy`."""
-        residual, chain = self.residual() if self.safe_pair is None else self.make_policy_end(), self.chain()
+        residual, chain = self.policy_residual(), self.chain()
         correction, self.means = chain.solve(residual, accuracy, self.means)
         add_scaled(self.v, 1.0, correction)
         if self.means == Means.SERIES:
@@ -145,15 +147,14 @@ class Search:
     def chain(self) -> Chain:
         return Chain(self.incumbent.rows, self.gamma, self.centred)
 
-    def make_policy_end(self) -> Floats:
-        """Where the greedy policy would never end, go back to the last that did. Returns the policy's residual."""
+    def policy_residual(self) -> Floats:
+        """Where the greedy policy would never end, first go back to the last one that did."""
         if self.safe_pair is not None and not np.array_equal(self.pair, self.safe_pair):
             trapped = ~graph.reaching(self.rows.following(self.pair), graph.resting(self.rows))[:-1]
             self.adopt(np.where(trapped, self.safe_pair, -1))
             self.safe_pair = self.pair.copy()
-        kept = np.zeros(self.n + 1)
-        back_up_pairs(self.incumbent.rows, self.v, self.gamma, kept[:-1])
-        return kept - self.v
+            self._back_up_policy()
+        return self.residual()
 
     def _note(self, low: float, high: float) -> None:
         """`noise` bounds the rounding in any entry of Tv − v."""

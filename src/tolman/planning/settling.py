@@ -67,7 +67,7 @@ def _settle(values: Settling, levels: Levels, most: int, moved: Ints) -> None:
             tail += 1
         for i in range(unsigned(tail), unsigned(end)):
             if values.stale[order[i]]:
-                s = np.int64(order[i])
+                s = int(np.int64(order[i]))
                 k = values.back_up(s)
                 moved[unsigned(count), 0], moved[unsigned(count), 1] = s, k
                 count, most = count + (k >= 0), most - 1

@@ -38,11 +38,16 @@ def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> 
     """It stops short of `enough` where the chains are too tangled to eliminate, or rounding is in the way."""
     n, sweeps, method = len(rows.first_pair), 0, "gauss-seidel"
     v, new, step, pair = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1), np.zeros(n, np.int64)
-    if initial is not None:
+    if initial is None:  # as if the worst state's best reward were earned for ever
+        worst = min(sweep(rows, v, 0.0, new, pair, 0, n)[0], 0.0) / (1 - gamma)
+        v[:n] = worst * (pair >= 0)
+    else:
         v[:n] = initial
     for _ in range(_MOST_ROUNDS):
-        more, spread = _sweep_to_and_fro(rows, gamma, enough / 1000, initial is None and not sweeps, v, new, pair)
-        sweeps, noise = sweeps + more, rounding(rows.longest, magnitude(v) + spread)
+        sweeps += _sweep_to_and_fro(rows, gamma, enough / 1000, v, pair)
+        low, high = sweep(rows, v, gamma, new, pair, 0, n)
+        spread = max(-low, high)
+        noise = rounding(rows.longest, magnitude(v) + spread)
         if not spread > max(enough / 1000, noise):
             break
         if (factors := eliminate(rows.following(pair), gamma, 0.0, _MOST_ELIMINATING)) is None:
@@ -54,15 +59,9 @@ def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> 
 
 
 @hot_kernel
-def _sweep_to_and_fro(
-    rows: Rows, gamma: float, enough: float, cold: bool, v: Floats, new: Floats, pair: Ints
-) -> tuple[int, float]:
-    """Sweep in place, from pessimistic values if `cold`, and then set new ← Tv. Returns the sweeps and max |Tv − v|."""
-    n, begin = len(pair), int(np.int64(0))
-    if cold:
-        worst = min(sweep(rows, v, 0.0, new, pair, begin, n)[0], 0.0) / (1 - gamma)
-        for s in range(n):
-            v[s] = worst if pair[s] >= 0 else 0.0
+def _sweep_to_and_fro(rows: Rows, gamma: float, enough: float, v: Floats, pair: Ints) -> int:
+    """In place. Returns the number of sweeps."""
+    n = len(pair)
     for sweeps in range(1, _MOST_SWEEPS + 1):
         moved, changed = 0.0, sweeps < _FEWEST_SWEEPS
         for i in range(n):
@@ -72,5 +71,4 @@ def _sweep_to_and_fro(
             v[s], pair[s] = value, k
         if moved <= enough or not changed:
             break
-    low, high = sweep(rows, v, gamma, new, pair, begin, n)
-    return sweeps, max(-low, high)
+    return sweeps

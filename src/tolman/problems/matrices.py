@@ -87,7 +87,7 @@ def _row_flags(R: Any, P: Any) -> Floats:
         return np.zeros(R.shape[0])
     from scipy import sparse
 
-    flags = sparse.csr_array(R, copy=True)
+    flags: Any = sparse.csr_array(R, copy=True)
     flags.data[np.isfinite(flags.data)] = 0
     impossible = (flags == -np.inf).astype(float)
     met = (impossible.multiply(P != 0).sum(axis=1) > 0) | ((impossible.sum(axis=1) > 0) & (abs(P).sum(axis=1) == 0))
@@ -106,7 +106,8 @@ def _available_rows(states: Labels, actions: Labels, s: Ints, a: Ints, P: Any, R
         if not len(rows := order[R[order] != -np.inf]):
             raise ProblemError(NOTHING_AVAILABLE)
         pairs = _grouped(states, actions, keys[rows])
-    return Dynamics(states, actions, *pairs, R[rows].copy(), *_outcomes(P, rows)), rows
+    first_pair, action = pairs
+    return Dynamics(states, actions, first_pair, action, R[rows].copy(), *_outcomes(P, rows)), rows
 
 
 def _outcomes(P: Any, rows: Any) -> tuple[Ints, Ints, Floats]:
