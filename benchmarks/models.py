@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 from scipy.stats import binom, poisson
 
 import tolman
@@ -162,6 +163,60 @@ def battery(levels=400, prices=50, discount=0.999):
     return from_table(
         after, [0.1, 0.2, 0.4, 0.2, 0.1], -(bought + 0.05 * abs(bought)) * price[..., 0] / prices, discount
     )
+
+
+def savings(assets=300, incomes=7, discount=0.96):
+    """A household picks next year's assets, and its income wanders."""
+    wealth, income = np.linspace(0, 30, assets), np.linspace(0.5, 2, incomes)
+    spent = (1.03 * wealth[:, None] + income).reshape(-1, 1) - wealth
+    s, a = np.nonzero(spent > 0)
+    after = a[:, None] * incomes + (s[:, None] % incomes + np.arange(-1, 2)).clip(0, incomes - 1)
+    rows = sparse.csr_matrix((np.tile([0.2, 0.6, 0.2], len(s)), (np.repeat(range(len(s)), 3), after.ravel())))
+    rows.resize(len(s), assets * incomes)
+    return s, a, rows, np.log(spent[s, a]), discount
+
+
+def fishery(n=4000, efforts=20, discount=0.98):
+    """What is not caught grows logistically, give or take 20."""
+    stock, effort = np.arange(n)[:, None], np.linspace(0, 0.95, efforts)
+    left = stock * (1 - effort)
+    after = (left + 0.8 * left * (1 - left / n)).astype(int)[..., None] + np.arange(-20, 21)
+    return from_table(after.clip(0, n - 1), binom.pmf(np.arange(41), 40, 0.5), stock * effort / n - effort**2, discount)
+
+
+def roads(n=40_000, discount=0.999):
+    """Drive to one of the six nearest junctions, at a cost by distance, unless held up. Junction 0 is home."""
+    place = np.random.default_rng(4).random((n, 2))
+    length, nearest = KDTree(place).query(place, 7)
+    after = np.stack([nearest[:, 1:], nearest[:, :1].repeat(6, axis=1)], axis=2)
+    after[0], length[0] = 0, 0
+    return from_table(after, [0.9, 0.1], -length[:, 1:] * n**0.5, discount)
+
+
+def epidemic(people=200, discount=0.995):
+    """Each step someone may fall ill, recover or lose immunity. Distancing slows the first, at a cost."""
+    well, ill = (x[:, None, None] for x in np.divmod(np.arange(people * people), people))
+    after = (well + np.array([-1, 0, 1, 0])).clip(0, people - 1) * people
+    after = after + (ill + np.array([1, -1, 0, 0])).clip(0, people - 1)
+    contact = np.array([1, 0.6, 0.3])[:, None]
+    rates = np.broadcast_arrays(0.6 * contact * well * (ill + 1) / people**2, 0.25 * ill / people, 0.05)
+    chance = np.concatenate([*rates, 1 - sum(rates)], axis=2)
+    return from_table(after.repeat(3, axis=1), chance, -ill[..., 0] / people - 0.2 * (1 - contact.T), discount)
+
+
+def drone(side=35, discount=0.99):
+    """A cube of air with gusts, and a cost in every cell."""
+    here, steps = np.indices((side,) * 3).reshape(3, -1, 1, 1), np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
+    moved = (here + steps[(np.arange(6)[:, None] + [0, 1, 2, 4, 5]) % 6].transpose(2, 0, 1)[:, None]).clip(0, side - 1)
+    after, cost = np.ravel_multi_index(moved, (side,) * 3), np.random.default_rng(5).exponential(size=(side**3, 1))
+    return from_table(after, [0.8, 0.05, 0.05, 0.05, 0.05], -cost, discount)
+
+
+def links(n=60_000, discount=0.95):
+    """Pages that lead mostly to a few popular ones."""
+    rng = np.random.default_rng(6)
+    after = (n * rng.random((n, 5, 4)) ** 4).astype(int)
+    return from_table(after, rng.dirichlet(np.ones(4), (n, 5)), rng.normal(size=(n, 5)), discount)
 
 
 def shuffled(model):

@@ -1,6 +1,6 @@
 """`solve` beside QuantEcon's and Storm's best, to an error of 1e-6, with all cores open to everyone.
 
-Run: python -m benchmarks.planning [NAME ...] [--shuffled] [--scale]
+Run: python -m benchmarks.planning [NAME ...] [--shuffled] [--arrays] [--scale]
 
 Tolman's time includes building and checking its model from (s, a, P, R), and QuantEcon's includes its constructor.
 Storm's leaves out building its model. Each peer's settings are chosen by a trial of them all in the same run, and a
@@ -28,8 +28,6 @@ OTHERS = {
     "meadow": models.meadow,
     "dense": models.dense,
     "narrow-garnet": lambda: models.garnet(50_000, 3, 2, 0.999),
-}
-UNTUNED = {
     "admission": models.admission,
     "engines": models.engines,
     "battery": models.battery,
@@ -38,6 +36,7 @@ UNTUNED = {
     "wide-dense": lambda: models.dense(300, 50, 0.95),
     "wide-garnet": lambda: models.garnet(5000, 20, 40, 0.9999),
 }
+UNTUNED = {name: getattr(models, name) for name in ("savings", "fishery", "roads", "epidemic", "drone", "links")}
 FAMILIES = HEADLINE | OTHERS | UNTUNED
 TOL = 1e-6
 
@@ -133,6 +132,23 @@ def compared(name, model):
     return [name, peer, *milliseconds, times[peer].wall / own.wall]
 
 
+def from_arrays(n_actions, n, filled, discount):
+    """Both sides are handed P as a dense (A, S, S) array. QuantEcon takes (S, A, S): a copy, or a view."""
+    from quantecon.markov import DiscreteDP
+
+    rng = np.random.default_rng(0)
+    P, R = rng.random((n_actions, n, n)) * (rng.random((n_actions, n, n)) < filled), rng.random((n, n_actions))
+    P /= P.sum(axis=2, keepdims=True)
+
+    def peer(arrange, k):
+        return lambda: DiscreteDP(R, arrange(P.transpose(1, 0, 2)), discount).solve("mpi", epsilon=2 * TOL, k=k)
+
+    jobs = {(arrange, k): peer(arrange, k) for arrange in (np.ascontiguousarray, np.asarray) for k in (5, 10, 20)}
+    times = race({"tolman": lambda: tolman.solve(tolman.MDP.from_arrays(P, R), discount=discount, tol=TOL), **jobs}, 9)
+    own, best = times.pop("tolman").wall, min(timing.wall for timing in times.values())
+    return f"{n_actions} × {n} × {n}", f"{filled:.0%}", discount, 1e3 * own, 1e3 * best, best / own
+
+
 def scale():
     """Ten million states and a hundred million transitions."""
     model = models.big()
@@ -146,10 +162,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(FAMILIES))
     parser.add_argument("--shuffled", action="store_true")
+    parser.add_argument("--arrays", action="store_true")
     parser.add_argument("--scale", action="store_true")
     arguments = parser.parse_args()
     if arguments.scale:
         return scale()
+    if arguments.arrays:
+        cases = (8, 600, 1, 0.999), (50, 300, 1, 0.95), (5, 2000, 0.5, 0.99), (5, 2000, 0.01, 0.99)
+        header = ["P", "Not 0", "Discount", "Tolman, ms", "QuantEcon, ms", "Ratio"]
+        return table(header, (from_arrays(*case) for case in cases))
     warnings.simplefilter("ignore")
     versions("quantecon", "stormpy")
     for job in quantecon_jobs(*models.forest(50)).values():
