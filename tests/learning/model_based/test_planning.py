@@ -169,18 +169,46 @@ def test_with_no_discount_the_policy_does_not_dawdle_where_that_ties_with_arrivi
     assert tolman.train(path, agent, steps=20_000, discount=1, time_limit=50).policy_value == pytest.approx(1)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_auto_gives_up_on_what_the_time_limit_puts_out_of_reach(seed):
-    def outcomes(s, a):
-        """Two slot machines stand at the mouth of a long, empty corridor."""
-        if a == "on" or s > 0:
-            return [(1, min(s + 1, 49) if a == "on" else s - 1, 0)]
-        return [(a, 0, 1), (1 - a, 0, 0)]
+def corridor_outcomes(s, a):
+    """Two slot machines stand at the mouth of a long, empty corridor."""
+    if a == "on" or s > 0:
+        return [(1, min(s + 1, 49) if a == "on" else s - 1, 0)]
+    return [(a, 0, 1), (1 - a, 0, 0)]
 
-    corridor = tolman.MDP.from_function(lambda s: ["on", 0.3, 0.6], outcomes, [0])
-    run = tolman.train(corridor, steps=50_000, time_limit=20, seed=seed)
-    assert run.policy(0) == 0.6
-    assert run.total_reward > 0.8 * 0.6 * run.steps
+
+@pytest.mark.parametrize(
+    ("agent", "share"), [("auto", 0.8), ("r-max", 0.8), ("kwik-r-max", 0.8), ("mbie-eb", 0.5), ("psrl", 0.3)]
+)
+def test_an_optimist_gives_up_on_what_the_time_limit_puts_out_of_reach(agent, share):
+    corridor = tolman.MDP.from_function(lambda s: ["on", 0.3, 0.6], corridor_outcomes, [0])
+    settings = {"features": np.eye(150).reshape(50, 3, -1), "m": 30} if agent == "kwik-r-max" else {}
+    for seed in range(3):
+        run = tolman.train(corridor, agent, steps=50_000, time_limit=20, seed=seed, **settings)
+        assert run.policy(0) == 0.6
+        assert run.total_reward > share * 0.6 * run.steps
+
+
+def test_a_learner_needs_no_telling_of_the_time_limit():
+    live, rng, paid = tolman.Learner("r-max", 50, ["on", 0.3, 0.6], m=3), np.random.default_rng(0), []
+    for _ in range(600):
+        s = 0
+        for t in range(10):
+            outcomes = corridor_outcomes(s, live.act(s))
+            _, s, r = outcomes[int(rng.random() > outcomes[0][0])]
+            live.observe(r, s, truncated=t == 9)
+            paid.append(r)
+    assert np.mean(paid[1000:]) > 0.25
+
+
+def test_a_state_that_is_hard_to_reach_in_time_is_not_given_up():
+    runs = [tolman.train("river-swim", steps=20_000, time_limit=12, seed=seed) for seed in range(10)]
+    assert [run.policy_value for run in runs] == pytest.approx([runs[0].optimal_value] * 10)
+
+
+@pytest.mark.parametrize(("problem", "steps"), [("four-by-three", 2000), ("cliff", 5000), ("dyna-maze", 10_000)])
+def test_posterior_sampling_does_not_stall_with_no_discount(problem, steps):
+    runs = [tolman.train(problem, "psrl", steps=steps, discount=1, seed=seed) for seed in range(5)]
+    assert np.median([run.policy_value for run in runs]) == pytest.approx(runs[0].optimal_value, abs=0.02)
 
 
 def test_a_short_time_limit_leaves_the_bonus_of_a_state_within_reach():

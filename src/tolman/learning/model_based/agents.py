@@ -16,7 +16,7 @@ from tolman.learning.exploration import explorer
 from tolman.learning.model_based import views
 from tolman.learning.model_based.bayesian_q import normal_gamma
 from tolman.learning.model_based.belief_planning import Belief, exact_agent, is_tiny
-from tolman.learning.model_based.budgeted import Budgeted, UntriedFirst
+from tolman.learning.model_based.budgeted import Budgeted
 from tolman.learning.model_based.curiosity import Curious, Interest
 from tolman.learning.model_based.dyna import Dyna
 from tolman.learning.model_based.experience import no_experience
@@ -25,7 +25,6 @@ from tolman.learning.model_based.planning import planning_agent
 from tolman.learning.model_based.posterior_sampling import sampling_agent
 from tolman.learning.model_based.priors import sparse_prior, tied_prior
 from tolman.learning.model_based.reduction import reducing_agent
-from tolman.learning.model_based.solving import exploring_discount
 from tolman.learning.model_based.sweeping import sweeper
 from tolman.learning.model_based.tree_search import searching_agent
 from tolman.learning.td.stores import TABLE_ALPHA
@@ -125,9 +124,7 @@ def learning_progress(
 
 def budgeted_bonus(task: Task, *, planning: int | None = None) -> Agent:
     """Explores as much as the steps that remain can repay, with nothing to tune. It is `auto` on finite problems."""
-    limit = float(task.time_limit) if task.time_limit and task.discount else math.inf  # at 0 it plans no journeys
-    chooser = UntriedFirst(task.legal) if limit < math.inf else None
-    return planning_agent(task, Budgeted(task.steps or 0, limit), sweeper(task, planning), chooser)
+    return planning_agent(task, Budgeted(task.steps or 0), sweeper(task, planning))
 
 
 def psrl(
@@ -150,9 +147,8 @@ def psrl(
         if successors is None
         else tied_prior(task, prior, successors, tie)
     )
-    period = task.setting("period", period, round(1 / (1 - exploring_discount(task))))
     rewards = optional("reward_mean", reward_mean), optional("reward_sd", reward_sd, 0)
-    return sampling_agent(task, transitions, *rewards, whole("period", period, 1))
+    return sampling_agent(task, transitions, *rewards, 0 if period is None else whole("period", period, 1))
 
 
 def bayes_adaptive(

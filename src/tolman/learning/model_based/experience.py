@@ -14,7 +14,7 @@ from tolman.models.counts import Counts, Outcomes, no_counts
 from tolman.problems.mdp import MDP
 
 _NOTHING = 1e-100  # the size of rewards until one is not 0: with nothing to compare it to, any size will do
-_LOW, _HIGH, _ABSOLUTE, _STEPS, _TRIED, _STATES, _CHANCY = range(7)
+_LOW, _HIGH, _ABSOLUTE, _STEPS, _TRIED, _STATES, _CHANCY, _OPEN, _BEGAN = range(9)
 _UNVISITED, _REGULAR, _RANDOM = range(3)
 
 
@@ -27,8 +27,12 @@ class Experience(NamedTuple):
     character: Ints  # of each state: whether an action there has had two different results
     tally: Floats
 
-    def begin(self, s: int) -> None:
+    def begin(self, s: int) -> tuple[int, int]:
+        """Returns where the last episode was cut off, and its steps. The first is -1 if it ended, or goes on here."""
+        cut_in, age = int(self.tally[_OPEN]), int(self.steps() - self.tally[_BEGAN])
         self.starts[s] += 1
+        self.tally[_OPEN], self.tally[_BEGAN] = -1, self.steps()
+        return -1 if cut_in == s else cut_in, age
 
     def add(self, s: int, a: int, r: float, s_next: int, terminated: bool) -> int:
         """Returns the transition's entry in the counts."""
@@ -36,6 +40,7 @@ class Experience(NamedTuple):
         tally[_LOW], tally[_HIGH] = min(tally[_LOW], r, afterwards), max(tally[_HIGH], r, afterwards)
         tally[_ABSOLUTE] += abs(r)
         tally[_STEPS] += 1
+        tally[_OPEN] = -1 if terminated else s_next
         counts, k = self.counts, s * self.counts.n_actions + a
         tally[_TRIED] += counts.visits[k] == 0
         j = counts.add(k, s_next, r, terminated, 1.0)
@@ -45,15 +50,6 @@ class Experience(NamedTuple):
             tally[_CHANCY] += varied
             self.character[s] = _RANDOM if varied else _REGULAR
         return j
-
-    def departures(self, s: int, most: float) -> float:
-        """How often the state was left, counted no further than `most`."""
-        total, n_actions = 0.0, self.counts.n_actions
-        for k in range(s * n_actions, (s + 1) * n_actions):
-            total += self.counts.visits[k]
-            if total >= most:
-                return most
-        return total
 
     def is_random(self, s: int) -> bool:
         return bool(self.character[s] == _RANDOM)
@@ -109,6 +105,6 @@ class Experience(NamedTuple):
 def no_experience(task: Task, room: int = 1024) -> Experience:
     size = f"{task.n_states:,} states by {task.n_actions:,} actions"
     require_memory(f"Planning in {size}", 200 * task.n_states * task.n_actions)  # with the plan, a copy and the result
-    tally = np.array([np.inf, -np.inf, 0, 0, 0, 0, 0])
+    tally = np.array([np.inf, -np.inf, 0, 0, 0, 0, 0, -1, 0])
     by_state = np.zeros(task.n_states), np.full(task.n_states, _UNVISITED, np.int8)
     return Experience(no_counts(task.n_states, task.n_actions, room), *by_state, tally)

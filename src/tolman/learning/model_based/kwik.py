@@ -10,6 +10,7 @@ from tolman.core.compiled import part
 from tolman.learning.agent import Learned, Task
 from tolman.learning.model_based.experience import Experience, no_experience
 from tolman.learning.model_based.planning import Best
+from tolman.learning.model_based.reach import Reach, everywhere
 from tolman.learning.model_based.solving import exploring_discount, leaky_values
 from tolman.learning.model_based.views import RMax
 from tolman.models.counts import Outcomes
@@ -26,6 +27,7 @@ class Kwik(NamedTuple):
     seen: Experience
     learner: Callback
     optimism: RMax
+    reach: Reach
     q: Floats  # (states, actions)
     known: Bools  # for each pair
     greedy: Best
@@ -37,7 +39,9 @@ class Kwik(NamedTuple):
         return float(self.q[s, a])
 
     def begin(self, s: int, rng: Rng) -> None:
-        self.seen.begin(s)
+        cut_in, age = self.seen.begin(s)
+        if cut_in >= 0 and self.reach.play_on(self.seen.counts, self, cut_in, age, rng):
+            self.clock[_NEXT_STEP] = 0
 
     def act(self, s: int, rng: Rng) -> int:
         return self.greedy.choose(self, s, rng)[0]
@@ -60,12 +64,12 @@ class Kwik(NamedTuple):
         """An unknown pair ends the episode, paying all that R-MAX hopes for."""
         self.known[:] = False
         self.known[predicted.pair] = True
-        hope, on = self.optimism.unknown(self.seen, self.gamma), ~predicted.ends
+        hope, beyond = self.optimism.unknown(self.seen, self.gamma), np.repeat(self.reach.beyond, self.n_actions)
         paid = np.bincount(predicted.pair, predicted.probability * predicted.reward, len(self.known))
+        paid = np.where(beyond, self.seen.lowest() / (1 - self.gamma), np.where(self.known, paid, hope))
+        on = ~(predicted.ends | beyond[predicted.pair])
         steps = predicted.pair[on], predicted.next_state[on], predicted.probability[on]
-        q = leaky_values(
-            np.where(self.known, paid, hope), *steps, self.greedy.legal.table, self.gamma, self.q.max(axis=1)
-        )
+        q = leaky_values(paid, *steps, self.greedy.legal.table, self.gamma, self.q.max(axis=1))
         self.q[:] = np.where(q > -np.inf, q, hope)
 
     def learned(self, task: Task) -> Learned:
@@ -76,4 +80,4 @@ class Kwik(NamedTuple):
 def kwik_agent(task: Task, learner: Learner, optimism: RMax) -> Kwik:
     q, greedy = np.zeros((task.n_states, task.n_actions)), Best(task.legal)
     plan = q, np.zeros(q.size, np.bool_), greedy, task.n_actions, exploring_discount(task), np.zeros(3)
-    return Kwik(no_experience(task), Callback(learner), optimism, *plan)
+    return Kwik(no_experience(task), Callback(learner), optimism, everywhere(task), *plan)

@@ -12,6 +12,7 @@ from tolman.learning.agent import Learned, Task
 from tolman.learning.exploration import any_at_least
 from tolman.learning.model_based.experience import Experience, no_experience
 from tolman.learning.model_based.heap import Heap, heap
+from tolman.learning.model_based.reach import Reach, everywhere
 from tolman.learning.model_based.solving import exploring_discount
 from tolman.learning.model_based.sweeping import Sweeper, propagate
 
@@ -64,12 +65,15 @@ class Planning(NamedTuple):
     outlook: View
     values: Sweeper
     stale: Heap  # the pairs that were counted since they were appraised
+    reach: Reach
     chooser: Chooser
     discount: float
     dials: Floats  # UNKNOWN, BETA and GAMMA as last applied, the step of the NEXT_SOLVE, and whether there is NEWS
 
     def begin(self, s: int, rng: Rng) -> None:
-        self.seen.begin(s)
+        cut_in, age = self.seen.begin(s)
+        if cut_in >= 0 and self.reach.play_on(self.seen.counts, self.values, cut_in, age, rng):
+            self.dials[_NEWS], self.dials[_BETA] = True, np.nan  # so that every pair is appraised again
 
     def act(self, s: int, rng: Rng) -> int:
         self.plan(s)
@@ -81,7 +85,7 @@ class Planning(NamedTuple):
     def revise(self, s: int, a: int, j: int) -> bool:
         """Entry j of the counts has just grown. Returns whether the agent needs tending."""
         values, counts, k = self.values, self.seen.counts, s * self.values.n_actions + a
-        if values.reach[k] == 0 or _is_news(int(counts.times[j])):
+        if values.pull[k] == 0 or _is_news(int(counts.times[j])):
             self.update(k)
             values.offer(s, self.tolerance(), True)
             self.dials[_NEWS] = True
@@ -102,7 +106,7 @@ class Planning(NamedTuple):
         while values.in_credit():
             drifted = self.has_drifted()
             if drifted:
-                self.appraise_all()
+                appraise_all(self)
             if not (values.queue.is_empty() or (self.outlook.eager and values.top[s] == self.dials[_UNKNOWN])):
                 propagate(values, self.seen.counts, self.tolerance())
             elif not drifted:
@@ -114,19 +118,6 @@ class Planning(NamedTuple):
         same = _is_near(unknown, self.dials[_UNKNOWN], self.outlook.slack)
         return not (same and _is_near(beta, self.dials[_BETA], _BONUS_SLACK))
 
-    def appraise_all(self) -> None:
-        values, counts = self.values, self.seen.counts
-        self.dials[_UNKNOWN], self.dials[_BETA] = self.outlook.dials(self.seen, values, self.dials[_GAMMA])
-        tolerance = self.tolerance()
-        for s in range(counts.n_states):
-            for a in range(counts.n_actions):
-                self.appraise(s * counts.n_actions + a)
-            values.top[s] = values.best(s)
-            if counts.newest_link[s] < 0:  # nothing leads here
-                values.settle(s)
-            values.offer(s, tolerance, False)
-        values.spend(len(values.q) / 4 + self.seen.pairs_tried())
-
     def update(self, k: int) -> None:
         self.appraise(k)
         s = k // self.values.n_actions
@@ -135,7 +126,9 @@ class Planning(NamedTuple):
     def appraise(self, k: int) -> None:
         unknown, beta, gamma = self.dials[_UNKNOWN], self.dials[_BETA], self.dials[_GAMMA]
         q, weight = self.outlook.appraise(self.seen, k, self.values.v, gamma, unknown, beta)
-        self.values.q[k], self.values.reach[k] = q, gamma * weight
+        if self.reach.beyond[k // self.values.n_actions]:
+            q, weight = self.seen.lowest() / (1 - gamma), 0.0
+        self.values.q[k], self.values.pull[k] = q, gamma * weight
 
     def tolerance(self) -> float:
         return max(_TOLERANCE * self.seen.typical(), 1e-9 * abs(float(self.dials[_UNKNOWN])))
@@ -155,7 +148,7 @@ class Planning(NamedTuple):
         if self.outlook.eager:
             affordable = max(max(t, 1e6) / self.seen.pairs_tried(), _SHORTEST_HORIZON)
             self.dials[_GAMMA] = min(self.discount, 1 - 1 / affordable)
-        _appraise_all(self)
+        appraise_all(self)
         self.values.solve(outcomes, self.seen.counts.visits, self.dials[_GAMMA])
         self.dials[_NEXT_SOLVE] = t + max(t / 8, (len(outcomes.pair) + len(self.values.q)) / 16, 500)
 
@@ -167,12 +160,23 @@ def planning_agent(task: Task, view: View, values: Sweeper, chooser: Chooser | N
     """By default it is greedy. One whose planning the user has rationed never solves."""
     chooser, gamma = chooser or Best(task.legal), exploring_discount(task)
     dials = np.array([np.nan, np.nan, gamma, 0 if values.grant else np.inf, True])
-    return Planning(no_experience(task), view, values, heap(len(values.q)), chooser, gamma, dials)
+    return Planning(no_experience(task), view, values, heap(len(values.q)), everywhere(task), chooser, gamma, dials)
 
 
 @hot_kernel
-def _appraise_all(agent: Planning) -> None:
-    agent.appraise_all()
+def appraise_all(agent: Planning) -> None:
+    """Set the dials anew, and apply them to every pair."""
+    seen, values, dials = agent.seen, agent.values, agent.dials
+    dials[_UNKNOWN], dials[_BETA] = agent.outlook.dials(seen, values, dials[_GAMMA])
+    tolerance = agent.tolerance()
+    for s in range(len(values.top)):
+        for k in range(s * values.n_actions, (s + 1) * values.n_actions):
+            agent.appraise(k)
+        values.top[s] = values.best(s)
+        if seen.counts.newest_link[s] < 0:  # nothing leads here
+            values.settle(s)
+        values.offer(s, tolerance, False)
+    values.spend(len(values.q) / 4 + seen.pairs_tried())
 
 
 @inline

@@ -1,4 +1,8 @@
-"""Posterior sampling (Strens; Osband, Russo and Van Roy): draw one model, solve it, and act on it for a while."""
+"""Posterior sampling (Strens; Osband, Russo and Van Roy): draw one model, solve it, and act on it for a while.
+
+A long horizon multiplies the error in a drawn reward, so that some loop always seems better than any goal. The horizon
+is therefore at most a pair's mean visits, and never under 20 steps for that reason.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -13,13 +17,16 @@ from tolman.learning.agent import Learned, Task
 from tolman.learning.model_based.experience import Experience, no_experience
 from tolman.learning.model_based.planning import Best
 from tolman.learning.model_based.priors import Prior
+from tolman.learning.model_based.reach import Reach, everywhere
 from tolman.learning.model_based.solving import exploring_discount
 from tolman.learning.model_based.views import given_or
 from tolman.planning.backup import expectation, sweep
 
 _LEAST_GROWTH = 1.01  # of the steps between two draws: after less, the posterior has hardly changed
 _PAIRS_A_STEP = 128  # and the draws of a large table are paid for by the steps between
-_DRAWN_AT, _WANTED, _STRAY_PAIR, _STRAY_STATE = range(4)
+_FIRST_GAMMA = 0.95
+_REPEATS = 4
+_DRAWN_AT, _WANTED, _STRAY_PAIR, _STRAY_STATE, _GAMMA = range(5)
 
 
 @part
@@ -46,12 +53,19 @@ class Drawn(NamedTuple):
         return float(self.reward[k]) + gamma * ahead
 
     def solve(self, gamma: float, tolerance: float, episodic: bool) -> None:
-        """Value iteration from the last model's values. A change that all states share alters no choice."""
-        for _ in range(int(10 / (1 - gamma))):
-            sweep(self, self.v, gamma, self.spare, self.choice, 0, len(self.choice))
-            low, high = sweep(self, self.spare, gamma, self.v, self.choice, 0, len(self.choice))
+        """Modified policy iteration from the last model's values. A change that all states share alters no choice."""
+        for _ in range(int(2 / (1 - gamma)) + 2):
+            low, high = sweep(self, self.v, gamma, self.spare, self.choice, 0, len(self.choice))
+            self.follow(self.spare, gamma, self.v)
             if (max(high, 0.0) - min(low, 0.0) if episodic else high - low) <= tolerance:
                 return
+            for _ in range(_REPEATS):
+                self.follow(self.v, gamma, self.spare)
+                self.follow(self.spare, gamma, self.v)
+
+    def follow(self, v: Floats, gamma: float, new: Floats) -> None:
+        for s in range(len(self.choice)):
+            new[s] = self.backup(self.choice[s], v, gamma) if self.choice[s] >= 0 else 0.0
 
 
 @part
@@ -75,23 +89,29 @@ class Sampling(NamedTuple):
     reward_mean: float
     reward_sd: float
     model: Drawn
+    reach: Reach
     greedy: Best
-    gamma: float
-    period: int
+    discount: float
+    period: int  # 0 for the horizon
     notes: Floats
 
     def begin(self, s: int, rng: Rng) -> None:
-        self.seen.begin(s)
+        cut_in, age = self.seen.begin(s)
+        if cut_in >= 0:
+            self.reach.play_on(self.seen.counts, self.ahead(), cut_in, age, rng)
         self.notes[_WANTED] = True
 
     def act(self, s: int, rng: Rng) -> int:
         t, last = self.seen.steps(), self.notes[_DRAWN_AT]
         earliest = max(_LEAST_GROWTH * last, last + len(self.model.reward) / _PAIRS_A_STEP)
-        if t >= earliest and (self.notes[_WANTED] or t >= last + self.period):
+        if t >= earliest and (self.notes[_WANTED] or t >= last + (self.period or round(1 / (1 - self.notes[_GAMMA])))):
             self.draw(rng)
             self.notes[_DRAWN_AT] = t
         self.notes[_WANTED] = False
-        return self.greedy.choose(Ahead(self.model, self.gamma, self.model.n_actions), s, rng)[0]
+        return self.greedy.choose(self.ahead(), s, rng)[0]
+
+    def ahead(self) -> Ahead:
+        return Ahead(self.model, self.notes[_GAMMA], self.model.n_actions)
 
     def observe(self, s: int, a: int, r: float, s_next: int, terminated: bool, rng: Rng) -> bool:
         k = s * self.model.n_actions + a
@@ -104,11 +124,18 @@ class Sampling(NamedTuple):
     def draw(self, rng: Rng) -> None:
         """The mean reward is normal. Its prior counts as one sample, and as one deviation in the sample variance."""
         seen, counts, model, episodic = self.seen, self.seen.counts, self.model, False
-        mean, sd = given_or(self.reward_mean, seen.highest()), given_or(self.reward_sd, seen.stakes(self.gamma))
+        self.notes[_GAMMA] = gamma = min(
+            self.discount, max(_FIRST_GAMMA, 1 - (seen.pairs_tried() + 1) / (seen.steps() + 1))
+        )
+        mean = given_or(self.reward_mean, seen.highest())
+        sd = given_or(self.reward_sd, seen.stakes(min(gamma, _FIRST_GAMMA)))
         self.prior.prepare(counts, rng)
         for k in range(len(model.reward)):
             n, noise = counts.visits[k], math.sqrt(counts.scatter[k] + sd**2) * rng.standard_normal()
             model.reward[k] = (n * counts.reward[k] + mean + noise) / (n + 1)
+            if self.reach.beyond[k // counts.n_actions]:
+                model.reward[k], model.first[k + 1] = seen.lowest() / (1 - gamma), model.first[k]
+                continue
             first, total = model.first[k], 0.0
             model.first[k + 1] = last = self.prior.draw(counts, k, model.outcome, model.probability, first, rng)
             for j in range(first, last):
@@ -116,7 +143,7 @@ class Sampling(NamedTuple):
                 episodic |= model.outcome[j] >= counts.n_states
             for j in range(first, last):
                 model.probability[j] /= total
-        model.solve(self.gamma, 0.01 * max(seen.typical(), 0.01 * sd), episodic)
+        model.solve(gamma, 0.01 * max(seen.typical(), 0.01 * sd), episodic)
 
     def tend(self, rng: Rng) -> "Sampling":
         if (k := int(self.notes[_STRAY_PAIR])) >= 0:
@@ -138,5 +165,7 @@ def sampling_agent(task: Task, prior: Prior, reward_mean: float, reward_sd: floa
     rows = np.zeros(n_pairs), np.zeros(n_pairs + 1, np.int64), np.zeros(room, np.uint32), np.zeros(room)
     values = np.zeros(2 * n_states), np.zeros(2 * n_states), np.zeros(n_states, np.int64)
     model, greedy = Drawn(task.legal, task.n_actions, *rows, *values), Best(task.legal)
-    notes = np.array([-np.inf, 0, -1, -1])
-    return Sampling(seen, prior, reward_mean, reward_sd, model, greedy, exploring_discount(task), period, notes)
+    notes = np.array([-np.inf, 0, -1, -1, 0])
+    return Sampling(
+        seen, prior, reward_mean, reward_sd, model, everywhere(task), greedy, exploring_discount(task), period, notes
+    )

@@ -29,7 +29,7 @@ _TURN = 4  # what a state's turn costs, in corrections
 @part
 class Sweeper(NamedTuple):
     q: Floats  # for each pair
-    reach: Floats  # for each pair: γ P(s′ | k) is this times the count of s′
+    pull: Floats  # for each pair: γ P(s′ | k) is this times the count of s′
     v: Floats  # for each outcome
     top: Floats  # for each state, max Q
     queue: Heap
@@ -84,7 +84,7 @@ class Sweeper(NamedTuple):
     def solve(self, outcomes: Outcomes, visits: Floats, gamma: float) -> None:
         """Plain Python: have the planner do at once all that the queue would lead to."""
         k, s_next = outcomes.pair[~outcomes.ends], outcomes.next_state[~outcomes.ends]
-        weight = (self.reach * visits)[k] * outcomes.probability[~outcomes.ends]
+        weight = (self.pull * visits)[k] * outcomes.probability[~outcomes.ends]
         reward = self.q - np.bincount(k, weight * self.v[s_next], len(self.q))
         q = leaky_values(reward, k, s_next, weight / (gamma or 1), self.legal.table, gamma, self.top)
         self.v[: len(q)] = self.top[:] = np.where(self.legal.table.any(axis=1), q.max(axis=1), 0)
@@ -102,7 +102,7 @@ def propagate(values: Sweeper, counts: Counts, tolerance: float) -> None:
         change, link, work = values.settle(s), counts.newest_link[s], _TURN
         while link >= 0:
             k, times, link = counts.source(link)
-            values.correct(k, values.reach[k] * times * change, tolerance)
+            values.correct(k, values.pull[k] * times * change, tolerance)
             work += 1
         values.spend(work)
 

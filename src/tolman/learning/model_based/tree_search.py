@@ -109,15 +109,16 @@ class Searching(NamedTuple):
                 a = self.tree.select(node, values.legal, s, (high - low) * math.sqrt(horizon - t), rng)
                 in_tree = not is_new
             k = s * values.n_actions + a
-            p_win = (self.belief.wins(seen, k) + self.imagined[k, 1] + 1) / (self.visits(seen, k) + 2)
-            s, win = self.draw_outcome(seen, k, t, rng), int(rng.random() < p_win)
+            wins = self.belief.wins(seen, k) + self.imagined[k, 1]
+            p_win, s = (wins + 1) / (self.visits(seen, k) + 2), self.draw_outcome(seen, k, t, rng)
             self.path[t, _PAIR], self.path[t, _OUTCOME], self.path[t, _NODE] = k, s, node
             self.expected[t] = low + p_win * (high - low)
+            win = 1.0 * (rng.random() < p_win) if in_tree else p_win  # beyond the tree, no choice depends on it
             self.imagined[k, 0] += 1
             self.imagined[k, 1] += win
             if s >= seen.counts.n_states:
                 return t + 1
-            key += self.pair_codes[k] * self.result_codes[2 * s + win]
+            key += self.pair_codes[k] * self.result_codes[2 * s + int(win)] if in_tree else 0
         return horizon
 
     def visits(self, seen: Experience, k: int) -> float:
@@ -127,7 +128,7 @@ class Searching(NamedTuple):
         """Repeat one of the pair's real or imagined transitions, or else draw from the prior."""
         counts, u = seen.counts, rng.random() * (self.visits(seen, k) + self.belief.prior)
         if u < counts.visits[k]:
-            return int(counts.outcome[counts.pick(k, u)])
+            return int(np.int64(counts.outcome[counts.pick(k, u)]))
         u -= counts.visits[k]
         for earlier in range(t if u < self.imagined[k, 0] else 0):
             u -= self.path[earlier, _PAIR] == k
