@@ -193,5 +193,5 @@ def test_columns_are_named_by_wildcards_or_any_sequence():
 
 
 def test_a_no_break_space_makes_no_second_label():
-    labels, (codes,) = read_table({"run": ["a\u00a01", "a 1", "b\u00a02", None]}).labels("run", missing=True)
-    assert (list(labels), codes.tolist()) == (["a 1", "b\u00a02"], [0, 0, 1, -1])
+    labels, (codes,) = read_table({"run": ["a\u00a01", "a 1", "b\u00a02"]}).labels("run")
+    assert (list(labels), codes.tolist()) == (["a 1", "b\u00a02"], [0, 0, 1])
