@@ -108,7 +108,7 @@ def shots_at(side: Side, blots: int, closed: int) -> tuple[int, int]:
     if blots & (1 << highest(side.occupied())) - 1:
         checkers, on_bar, free = side.occupied() & POINTS, side.on(BAR), POINTS & ~closed
         for k in range(len(_LARGER)):
-            a, b = _LARGER[k], _SMALLER[k]
+            a, b = int(_LARGER[k]), int(_SMALLER[k])
             hits = (_reach(checkers, on_bar, free, a, b) | _reach(checkers, on_bar, free, b, a)) & blots
             shots, pips = shots + 2 * (hits > 0), pips + 2 * highest(hits)
         for die in range(1, 7):
