@@ -66,6 +66,20 @@ def test_policy_iteration_does_not_take_a_round_for_each_step_to_the_goal(method
     assert tolman.solve(corridor, method=method).iterations < 20
 
 
+@pytest.mark.parametrize("criterion", [{"discount": 0.99}, {"discount": 1}, {"average": True}])
+def test_banded_rows_are_solved_as_any_others(criterion):
+    """Each half of the states has a free loop, which is merged and renumbered. Leaving the second half pays."""
+    rng, n = np.random.default_rng(0), 80
+    P = rng.random((2, n, n))
+    P[:, :40, 40:] = P[1, 40:, :40] = 0
+    R = rng.random((n, 2)) * (1 if "average" in criterion else np.c_[np.arange(n) >= 40, np.zeros(n)])
+    P, new = P / P.sum(axis=2, keepdims=True), rng.permutation(n)
+    banded, mixed = tolman.MDP.from_arrays(P, R), tolman.MDP.from_arrays(P[:, new][:, :, new], R[new])
+    assert (banded.banded, mixed.banded) == (True, False)
+    found, truth = (tolman.solve(mdp, **criterion) for mdp in (banded, mixed))
+    assert found.start_value == pytest.approx(truth.start_value, abs=2e-6)
+
+
 def ring(n, rewards):
     return tolman.MDP.from_arrays([np.roll(np.eye(n), 1, axis=1)], rewards)
 

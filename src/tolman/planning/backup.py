@@ -7,11 +7,10 @@ import numpy as np
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.core.compiled import hot_kernel, inline, part, unsigned, vector_kernel
 from tolman.core.prefetching import prefetch
+from tolman.problems.dynamics import LONG_ROW
 from tolman.problems.mdp import MDP
 
 ROUNDOFF = 2.0**-53
-LONG_ROW = 32
-"""In outcomes. From here on a row's sum repays vector registers."""
 
 
 class Model(Protocol):
@@ -40,6 +39,7 @@ class Rows(NamedTuple):
     probability: Floats
     may_sink: bool
     longest: int  # the most outcomes of any pair in the MDP, which bounds how far a row may sum from 1
+    banded: bool = False  # as in `Dynamics`
 
     def pairs(self, s: int) -> tuple[int, int]:
         return self.first_pair[unsigned(s)], self.last_pair[unsigned(s)]
@@ -51,7 +51,7 @@ class Rows(NamedTuple):
         """Σ P(s′ | k) V(s′)"""
         first, last = self.outcomes(k)
         if last - first >= LONG_ROW:
-            return _long_expectation(self.probability, self.next_state, first, last, v)
+            return _long_expectation(self.probability, self.next_state, first, last, v, self.banded)
         return expectation(self.probability, self.next_state, first, last, v)
 
     def backup(self, k: int, v: Floats, gamma: float) -> float:
@@ -68,7 +68,7 @@ class Rows(NamedTuple):
         """Plain Python: the model in which pair `pairs[i]` belongs to state `owners[i]`. Owners are in order."""
         first = np.searchsorted(owners, np.arange(n_states + 1))
         outcomes = self.first_outcome[pairs], self.last_outcome[pairs], self.next_state, self.probability
-        return Rows(first[:-1], first[1:], self.reward[pairs], *outcomes, self.may_sink, self.longest)
+        return Rows(first[:-1], first[1:], self.reward[pairs], *outcomes, *self[7:])
 
     def following(self, pair: Ints) -> "Rows":
         """Plain Python: the model in which state s has only `pair[s]`, as pair s. Where that is -1, pair s is empty."""
@@ -114,7 +114,8 @@ def rows_of(mdp: MDP, minimize: bool = False) -> Rows:
     next_state = mdp.next_state if mdp.ends is None else np.where(mdp.ends, np.int32(mdp.n_states), mdp.next_state)
     first, last = mdp.first_pair[:-1], np.where(mdp.terminal, mdp.first_pair[:-1], mdp.first_pair[1:])
     outcomes = mdp.first_outcome[:-1], mdp.first_outcome[1:], next_state.view(np.uint32), mdp.probability
-    return Rows(first, last, -mdp.reward if minimize else mdp.reward, *outcomes, mdp.ends is not None, mdp.longest)
+    reward, may_sink = -mdp.reward if minimize else mdp.reward, mdp.ends is not None
+    return Rows(first, last, reward, *outcomes, may_sink, mdp.longest, mdp.banded and not may_sink)
 
 
 def rounding(longest: int, size: float) -> float:
@@ -137,7 +138,16 @@ def expectation(weight: Array, next_state: Array, first: int, last: int, v: Floa
     return total
 
 
-_long_expectation = vector_kernel(expectation)
+@vector_kernel
+def _long_expectation(weight: Array, next_state: Array, first: int, last: int, v: Floats, banded: bool) -> float:
+    total, shift = 0.0, np.int64(next_state[first]) - first
+    if banded:  # a plain dot product, which reads no index
+        for j in range(first, last):
+            total += weight[unsigned(j)] * v[unsigned(j + shift)]
+    else:
+        for j in range(unsigned(first), unsigned(last)):
+            total += weight[j] * v[next_state[j]]
+    return total
 
 
 @inline

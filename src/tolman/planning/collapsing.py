@@ -50,6 +50,7 @@ def collapse(rows: Rows, component: Ints, inside: Bools, may_stay: Ints, stay_re
         next_state=np.append(merged, n_merged)[np.r_[moves.indices, np.full(len(may_stay), n)]].astype(np.uint32),
         probability=np.r_[moves.data, np.ones(len(may_stay))],
         may_sink=True,
+        banded=False,
     )
     pairs, owners = np.r_[pairs, np.full(len(may_stay), -1)], np.r_[owners, may_stay]
     order = np.argsort(merged[owners], kind="stable")

@@ -50,7 +50,7 @@ def component_gains(
     local = np.zeros(len(component) + 1, np.uint32)
     for states in members:
         local[states] = np.arange(len(states))
-    rows = rows._replace(next_state=local[rows.next_state], may_sink=False)
+    rows = rows._replace(next_state=local[rows.next_state], may_sink=False, banded=False)
     for c, states in zip(wanted, members, strict=True):
         own = slice(first[c], first[c + 1])
         found = solve_single_gain(rows.taking(pairs[own], local[owners[own]], len(states)), request)

@@ -6,7 +6,8 @@ import numpy as np
 
 from tolman.core.arrays import Ints
 from tolman.core.compiled import hot_kernel, part, unsigned
-from tolman.planning.backup import LONG_ROW, Rows
+from tolman.planning.backup import Rows
+from tolman.problems.dynamics import LONG_ROW
 
 _FITS_IN_CACHE = 10**6
 

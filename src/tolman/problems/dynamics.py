@@ -13,6 +13,9 @@ from tolman.core.labels import Labels
 from tolman.core.threads import over_ranges
 
 MAX_LABELS = 2**31 - 2
+LONG_ROW = 32
+"""In outcomes. From here on a row's sum repays vector registers."""
+
 ROUNDING = 1e-5
 """How far from 1 probabilities may sum, as they do in float32. Such rows are rescaled."""
 
@@ -34,6 +37,7 @@ class Dynamics:
     outcome_reward: Floats | None = None  # None if every outcome pays its pair's reward
     ends: Bools | None = None  # whether each outcome ends the episode; None if none does
     longest: int = 0  # the most outcomes that a pair has
+    banded: bool = False  # whether the next states of every long row count up by one, as those of a dense one do
 
     @property
     def n_states(self) -> int:
@@ -119,11 +123,12 @@ def checked(dynamics: Dynamics) -> Dynamics:
     """The same process with rows that sum to 1, no impossible outcomes, and expected rewards to match."""
     d = dynamics
     scan = functools.partial(_scan, d.first_outcome, d.next_state.view(np.uint32), d.probability, d.n_states)
-    wrongs, defects, lengths, zeros = zip(*over_ranges(scan, len(d.action), len(d.probability)), strict=True)
+    wrongs, defects, lengths, zeros, gaps = zip(*over_ranges(scan, len(d.action), len(d.probability)), strict=True)
     if (wrong := next((k for k in wrongs if k >= 0), None)) is not None:
         raise ProblemError(f"In {d.name_pair(wrong)}, {_fault(d, wrong)}.")
     _require_finite_rewards(d)
-    d, has_zeros, rescale = replace(d, longest=max(lengths)), any(zeros), max(defects) > max(lengths) * _EPSILON
+    has_zeros, rescale = any(zeros), max(defects) > max(lengths) * _EPSILON
+    d = replace(d, longest=max(lengths), banded=not (any(gaps) or has_zeros))
     if has_zeros:
         possible = d.probability > 0
         columns = {name: getattr(d, name) for name in ("next_state", "probability", "outcome_reward", "ends")}
@@ -161,24 +166,27 @@ def _fault(d: Dynamics, k: int) -> str:
 @vector_kernel
 def _scan(
     first_outcome: Ints, next_state: Array, probability: Floats, n_states: int, begin: int, end: int
-) -> tuple[int, float, int, bool]:
-    """The first faulty pair or -1, the furthest that a row sums from 1, the longest row, and whether any has a 0."""
-    defect, longest, has_zeros = 0.0, 0, False
+) -> tuple[int, float, int, bool, bool]:
+    """The first faulty pair or -1; the most that a sum is off; the longest row; any 0; any gap in a long row."""
+    defect, longest, has_zeros, gaps = 0.0, 0, False, False
     for k in range(begin, end):
         first, last = unsigned(first_outcome[unsigned(k)]), unsigned(first_outcome[unsigned(k + 1)])
         total, odd = 0.0, 0
         for j in range(first, last):
             total += probability[j]
             odd += (probability[j] <= 0) | (next_state[j] >= n_states)
+        if last - first >= LONG_ROW and not gaps:
+            for j in range(first, last - unsigned(1)):
+                gaps |= np.uint32(next_state[j + unsigned(1)] - next_state[j]) != 1
         faulty = not abs(total - 1) <= ROUNDING
         if odd:
             has_zeros = True
             for j in range(first, last):
                 faulty |= (probability[j] < 0) | (next_state[j] >= n_states)
         if faulty:
-            return k, defect, longest, has_zeros
+            return k, defect, longest, has_zeros, gaps
         defect, longest = max(defect, abs(total - 1)), max(longest, int(first_outcome[k + 1] - first_outcome[k]))
-    return -1, defect, longest, has_zeros
+    return -1, defect, longest, has_zeros, gaps
 
 
 @vector_kernel
