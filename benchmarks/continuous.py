@@ -1,6 +1,6 @@
 """Learning among vectors: how reliably, and how fast beside MushroomRL, Stable-Baselines3 and SBX.
 
-    python -m benchmarks.continuous [auto methods regressors locks lander tiles dqn solved] [--peers PYTHON]
+    python -m benchmarks.continuous [PART ...] [--peers PYTHON]
 
 Policies are judged in Gymnasium's own environments. PYTHON is an interpreter that has stable-baselines3 and sbx-rl.
 """
@@ -14,10 +14,11 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import gymnasium
+import numba
 import numpy as np
 
 import tolman
-from benchmarks import lock
+from benchmarks import lock, masses
 from benchmarks.timing import once, race, table, versions
 
 BARS = {
@@ -83,7 +84,7 @@ def regressors(options):
     cases = [
         ("CartPole-v1", "fitted-q", 20_000, {"regressor": "svr"}),
         ("Pendulum-v1", "fitted-q", 40_000, {"regressor": "trees", "levels": 3}),
-        *(("Pendulum-v1", "fitted-q", steps, {"regressor": "knn", "levels": 3}) for steps in (40_000, 80_000)),
+        ("Pendulum-v1", "fitted-q", 80_000, {"regressor": "knn", "levels": 3}),
     ]
     reliability(cases, range(options.seeds))
 
@@ -93,7 +94,44 @@ def locks(options):
 
 
 def lander(options):
-    reliability([("LunarLander-v3", "auto", 250_000, {})], range(1))
+    reliability([("LunarLander-v3", "auto", 250_000, {})], range(options.seeds))
+
+
+def set_points(options):
+    """Costs as multiples of LQR's, over the same 1,000 episodes."""
+
+    def row(n, bound, unit, favourite):
+        problem, best = masses.make(n, bound, unit)
+
+        def cost(policy):
+            return tolman.evaluate(policy, problem, discount=1, episodes=1000).value
+
+        def ratios(agent):
+            found = [cost(tolman.train(problem, agent, seed=seed).policy) / least for seed in range(options.seeds)]
+            return f"{np.median(found):.2f} ({max(found):.2f})"
+
+        least = cost(best)
+        return n, bound, unit, ratios("auto"), favourite, ratios(favourite)
+
+    cases = [(1, 5, 1.0, "q-learning"), (1, 100, 1.0, "q-learning"), (2, 5, 1.0, "q-learning")]
+    cases += [(2, np.inf, 0.01, "cma-es"), (4, 5, 1.0, "cma-es")]
+    header = ["Masses", "Bound", "Unit", "auto: median (worst)", "Its favourite", "alone"]
+    table(header, (row(*case) for case in cases))
+
+
+def cores(options):
+    """Whole runs of 4 million steps, with their exams and updates, which one thread does."""
+
+    def row(name, agent, settings):
+        def job(threads):
+            numba.config.NUMBA_NUM_THREADS = threads
+            tolman.train(name, agent, steps=4 * 10**6, **settings)
+
+        one, two = (timing.wall for timing in race({n: lambda n=n: job(n) for n in (1, 2)}, rounds=3).values())
+        return name, " ".join([agent, *(f"{key}={value}" for key, value in settings.items())]), one, two, one / two
+
+    cases = [("Pendulum-v1", "power", {}), ("Pendulum-v1", "cma-es", {}), ("Acrobot-v1", "cma-es", {"episodes": 20})]
+    table(["Problem", "Agent", "One thread, s", "Two", "Ratio"], (row(*case) for case in cases))
 
 
 def mushroom_sarsa(steps):
@@ -158,9 +196,12 @@ def dqn(options, steps=10_240):
         return int(run._state["trainer"]["agent"]["agent.replay.memory.tally"][0])
 
     start = tolman.train("CartPole-v1", "dqn", steps=1536, **ZOO_DQN)
-    timing = once(lambda: tolman.train("CartPole-v1", resume=start, steps=2 * steps))
+    timing = race({"": lambda: tolman.train("CartPole-v1", resume=start, steps=2 * steps)}, rounds=3)[""]
     ours = (learned(timing.result) - learned(start)) / timing.wall
-    theirs = {name: peer(options, name, "speed", steps) for name in options.libraries}
+    theirs = {
+        name: min((peer(options, name, "speed", steps) for _ in range(3)), key=lambda found: found["seconds"])
+        for name in options.libraries
+    }
     rows = [
         (f"{name} {x['version']}", round(steps / x["seconds"]), ours * x["seconds"] / steps)
         for name, x in theirs.items()
@@ -170,7 +211,7 @@ def dqn(options, steps=10_240):
 
 def solved(options):
     """Tolman's budget doubles until a run solves it, and all those runs are charged."""
-    env, seeds = gymnasium.make("CartPole-v1"), range(3)
+    env, seeds = gymnasium.make("CartPole-v1"), range(5)
 
     def ours(agent, seed):
         steps, seconds = 8192, 0.0
@@ -185,20 +226,22 @@ def solved(options):
         return name, times, *(statistics.median(run[key] for run in runs) for key in ("seconds", "steps"))
 
     def rows():
-        for agent in ("power", "sarsa"):
-            tolman.train("CartPole-v1", agent, steps=200_000)  # compiles
+        for agent in ("power", "q-learning"):
+            judge(tolman.train("CartPole-v1", agent, steps=10**6).policy, env, 1)  # compiles
             yield row(f"Tolman {agent}", [ours(agent, seed) for seed in seeds])
         for name in options.libraries:
             yield row(f"{name} PPO", [peer(options, name, "ppo", seed) for seed in seeds])
 
-    table(["To a solved CartPole", "Seconds, seeds 0 to 2", "Median", "Median steps"], rows())
+    table(["To a solved CartPole", "Seconds, seeds 0 to 4", "Median", "Median steps"], rows())
 
 
-PARTS = {part.__name__: part for part in (auto, methods, regressors, locks, lander, tiles, dqn, solved)}
+PARTS = {
+    part.__name__: part for part in (auto, methods, regressors, locks, lander, set_points, cores, tiles, dqn, solved)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="by default, all")
+    parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(PARTS)}")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--peers", help="without it, Tolman is timed alone")
     parser.add_argument("--libraries", nargs="*", default=["sb3", "sbx"])

@@ -45,7 +45,7 @@ main()
 
 MAP = "warehouse.map --with slip=0.1 --with step_reward=-0.01"
 ON_VECTORS = {"dqn": 2000, "fitted-q": 500, "fit-and-plan": 500, "dimension-reduction": 500, "true-online-sarsa": 10**5}
-ON_VECTORS |= dict.fromkeys(("cma-es", "reinforce", "power", "random-search"), 10**5)
+ON_VECTORS |= dict.fromkeys(("cma-es", "reinforce", "power", "random-search", "contest"), 10**5)
 
 
 def warehouse():
@@ -164,6 +164,7 @@ def command(text, **environment):
 
     def run():
         call = [sys.executable, "-c", LAUNCHER, *shlex.split(text)]
+        environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
         child = subprocess.run(call, env=os.environ | environment, capture_output=True, text=True)
         if child.returncode:
             raise RuntimeError(f"failed: {child.stderr.splitlines()[-1]}")

@@ -18,8 +18,8 @@ from tolman.learning.td.agents import q_learning
 from tolman.learning.td.deep import dqn
 from tolman.problems.world import Stage
 from tolman.search.agents import cma_es
-from tolman.search.generations import Search
-from tolman.search.trials import Searching
+from tolman.search.generations import Scored, Search
+from tolman.search.trials import Scored, Searching
 
 _FAIR_CHANCE = 40
 """So many generations show what a linear policy can do."""
@@ -36,7 +36,10 @@ def contest(task: Task, *, favourite: str = "q-learning") -> Contenders:
         raise SettingError("contest is for states that are vectors, and these fit a table. Use auto.")
     builder: Any = pick("favourite", favourite, {"q-learning": q_learning, "dqn": dqn, "cma-es": cma_es})
     own = replace(task, settled={})  # their settings are not the contest's
-    return Contenders(builder(own), cma_es(own, policy="linear", population=10))
+    first, rival = builder(own), cma_es(own, policy="linear", population=10)
+    # It discounts as values do. Else it can win by dawdling to save effort, with rare failures that exams miss.
+    rival.trier = Scored(rival.actor._replace(gamma=task.discount))
+    return Contenders(first, rival)
 
 
 class Contest(Searching):
