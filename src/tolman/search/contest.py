@@ -19,7 +19,7 @@ from tolman.learning.td.deep import dqn
 from tolman.problems.world import Stage
 from tolman.search.agents import cma_es
 from tolman.search.generations import Scored, Search
-from tolman.search.trials import Scored, Searching
+from tolman.search.trials import Searching
 
 _FAIR_CHANCE = 40
 """So many generations show what a linear policy can do."""
