@@ -43,6 +43,25 @@ def test_costs_own_column_names_and_shuffled_rows_without_next_states():
     assert other.mean_value == pytest.approx(-whole.mean_value)
 
 
+@pytest.mark.parametrize("kept", ["truncated", "time"])
+def test_no_step_gets_the_first_state_of_the_next_episode(kept):
+    log = tolman.sample("CartPole-v1", episodes=30, time_limit=15).drop("^next.*$")
+    flagged = log.with_columns(truncated=(pl.col("time") == 14) & ~pl.col("done"))
+    bare = flagged.select("^state.*$", "action", "reward", "done", kept).rename(
+        lambda name: name.replace("state_", "obs")
+    )
+    whole, found = (tolman.fit_q(each, "knn", discount=0.9, reward="2 * reward") for each in (log, bare))
+    assert (found.steps, found.mean_value) == (whole.steps, pytest.approx(whole.mean_value))
+
+
+def test_measurements_that_never_repeat_are_no_sign_of_an_ending():
+    x = np.random.default_rng(0).random((20, 11))
+    log = {"episode": np.arange(200) // 10, "x": x[:, :-1].ravel(), "next_x": x[:, 1:].ravel(), "a": [0, 1] * 100}
+    found = tolman.fit_q(log | {"reward": np.ones(200)}, "knn", discount=0.5, iterations=30)
+    assert found.mean_value == pytest.approx(2)
+    assert "cut off" in found.reading
+
+
 def test_a_random_log_is_enough_to_beat_its_maker():
     log = tolman.sample("CartPole-v1", episodes=300)
     found = tolman.fit_q(log, discount=0.95)
@@ -52,9 +71,10 @@ def test_a_random_log_is_enough_to_beat_its_maker():
 @pytest.mark.parametrize(
     ("log", "options", "cause"),
     [
-        (corridor().rename({"state": "x"}), {}, "Name the state with state="),
-        (corridor().with_columns(cost=1), {}, "both a reward and a cost"),
+        (corridor().rename({"state": "x"}), {}, "state is not found"),
+        (corridor().with_columns(cost=1), {}, "both a reward, .* and a cost"),
         (corridor(20).with_columns(action=pl.int_range(200)), {}, "Round them"),
+        (corridor().with_columns(episode=pl.Series(["a"] * 59 + ["Total"])), {}, "sums up the other rows"),
         (corridor(), {"regressor": "forest"}, "knn, trees, svr"),
         (corridor(), {"regressor": LinearRegression}, "scikit-learn regressor"),
     ],

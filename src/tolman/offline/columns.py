@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tolman.core.errors import ProblemError, SettingError
+from tolman.core.errors import ProblemError, SettingError, pick
 from tolman.core.tables import roles
 from tolman.core.tables.formulas import Formula
 from tolman.core.tables.layout import key, listed
@@ -16,6 +16,8 @@ from tolman.core.tables.sources import read_table
 from tolman.core.tables.table import Names, Table
 from tolman.offline.clocks import scatters, unnamed_time
 from tolman.problems.starts import MODEL_OPTIONS
+
+ENDS = ("ended", "cut-off", "every-row")
 
 _SUBJECT = re.compile(
     r"(?i:(.*[\W_])?id|patient|customer|user|store|unit|machine|subject|client|account|vehicle|asset|case|player)"
@@ -66,6 +68,8 @@ class Columns:
 
 def open_log(source: Any, asked: Reading) -> tuple[Table, Columns]:
     """The table, ready to read just the columns that matter, and those columns."""
+    if asked.ends is not None:
+        pick("way that episodes end", asked.ends, dict.fromkeys(ENDS))
     table = read_table(source, roles.expected(*vars(asked).values()))
     state, next_state = roles.states(table, asked.state, asked.next_state)
     action = roles.required(table, "action", asked.action, state)
@@ -82,6 +86,8 @@ def open_log(source: Any, asked: Reading) -> tuple[Table, Columns]:
     done, truncated, propensity = (
         roles.optional(table, role, getattr(asked, role, None), taken) for role in ("done", "truncated", "propensity")
     )
+    if asked.done is None and (terminated := table.find("terminated")) not in (None, *taken):
+        done = terminated  # beside it, done is also true at a time limit
     if episode and not time and asked.time is None and not next_state:
         used = [*taken, *episode, done, truncated, propensity]
         time = unnamed_time(table, episode, [name for name in table.columns if name not in used])

@@ -12,8 +12,6 @@ from tolman.offline.columns import Columns
 from tolman.offline.episodes import Order
 from tolman.offline.log import Findings, Steps
 
-ENDS = ("ended", "cut-off", "every-row")
-
 _NO_ACCIDENT = 1e-4
 _SEVERAL = 5
 _FEW = 0.05
@@ -44,12 +42,13 @@ def with_endings(
         r = r.copy()
         r[final] = np.where(np.isnan(r[final]), r[final + 1], r[final] + np.nan_to_num(r[final + 1]))
     findings.episodes, findings.ended = int(order.begins.sum()), int((ended & ~closing).sum())
-    return marked(steps._replace(r=r), ended), closing
+    return marked(steps, steps._replace(r=r, ended=ended)), closing
 
 
-def marked(steps: Steps, ended: Bools) -> Steps:
-    """A step that ends an episode needs no next state, and is given its own."""
-    return steps._replace(s_next=np.where(ended & (steps.s_next < 0), steps.s, steps.s_next), ended=ended)
+def marked(steps: Steps, like: Steps) -> Steps:
+    """With the rewards and the endings of `like`. A step that ends needs no next state, and is given its own."""
+    s_next = np.where(like.ended & (steps.s_next < 0), steps.s, steps.s_next)
+    return steps._replace(r=like.r, s_next=s_next, ended=like.ended)
 
 
 def _inferred(steps: Steps, order: Order, last: Bools, findings: Findings) -> Bools:

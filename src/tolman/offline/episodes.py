@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     s: Ints
     a: Ints
     s_next: Ints | None
-    done: Bools | None
+    stops: Bools | None  # whether a flag says that the episode does not go on
     episode: Ints | None
     time: Array | None
 
@@ -90,8 +90,8 @@ def _sorted(table: Table, rows: Rows, episode: Ints, contents: list[str], findin
         single = ~_repeats(table, kept, again, contents, findings)
         kept, unit, time = kept[single], unit[single], time[single]
     begins = np.append(True, unit[1:] != unit[:-1])
-    if rows.done is not None:
-        begins[1:] |= rows.done[kept][:-1]
+    if rows.stops is not None:
+        begins[1:] |= rows.stops[kept][:-1]
     follows = ~begins if time is None else ~begins & ~_gaps(time, begins, findings)
     return Order(kept, unit, begins, follows, time)
 
@@ -147,7 +147,7 @@ def _gaps(time: Array, begins: Bools, findings: Findings) -> Bools:
 def _chained(rows: Rows, findings: Findings) -> Order:
     """An episode goes on while each row starts where the one before it arrived."""
     assert rows.s_next is not None
-    may_go_on = np.isin(rows.s_next, rows.s, kind="table") & (True if rows.done is None else ~rows.done)
+    may_go_on = np.isin(rows.s_next, rows.s, kind="table") & (True if rows.stops is None else ~rows.stops)
     orders: list[Ints | slice] = [slice(None)]
     for kept in orders if rows.time is None else [*orders, np.argsort(rows.time, kind="stable")]:
         s, s_next, time = rows.s[kept], rows.s_next[kept], None if rows.time is None else rows.time[kept]
@@ -176,7 +176,7 @@ def _unnamed(table: Table, rows: Rows, contents: list[str], ends: str | None, fi
         findings.reading.append("There is no episode column, so an episode begins wherever the time goes back.")
         return _sorted(table, rows, np.cumsum(restarts, dtype=np.int32) - 1, contents, findings)
     order = _sorted(table, rows, np.zeros(n, np.int32), contents, trial := Findings(n, ""))
-    if rows.done is None and ends is None:
+    if rows.stops is None and ends is None:
         s, a = rows.s[order.rows], rows.a[order.rows]
         if _is_grouped(s) or any_difference(s[:-1], a[:-1], s[1:]) > _CERTAIN:
             return _separate(rows, findings, "No action bears on the next row, so each row is an episode of one step.")

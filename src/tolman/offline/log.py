@@ -50,6 +50,11 @@ class Findings:
     reading: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def told(self) -> str:
+        """All of it, in sentences."""
+        dropped = [f"Rows left out ({cause}): {count:,}." for cause, count in self.dropped.items()]
+        return " ".join([*self.reading, *dropped, *self.warnings])
+
     def drop(self, rows: Bools, cause: str) -> None:
         if count := int(rows.sum()):
             self.dropped[cause] = self.dropped.get(cause, 0) + count

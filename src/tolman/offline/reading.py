@@ -1,23 +1,25 @@
 """Reads a table as a log: transitions, or a panel in which the next state is the episode's next row."""
 
 import math
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tolman.core.arrays import Array, Bools, Floats, Ints, require_memory
-from tolman.core.errors import ProblemError, pick
+from tolman.core.errors import ProblemError
 from tolman.core.labels import Listed
 from tolman.core.tables.labelling import combined, compact, label_column, look_alikes
 from tolman.core.tables.layout import key
+from tolman.core.tables.runs import refuse_totals
 from tolman.core.tables.table import Table
 from tolman.offline.binning import binned, binned_columns, cells_of
 from tolman.offline.columns import Columns, Reading, open_log
-from tolman.offline.endings import ENDS, idle_arrivals, marked, with_endings
+from tolman.offline.endings import idle_arrivals, marked, with_endings
 from tolman.offline.episodes import Order, Rows, arrange
 from tolman.offline.holdout import divided, starting_states
 from tolman.offline.log import Binning, Division, Findings, Log, Steps
@@ -25,21 +27,21 @@ from tolman.offline.log import Binning, Division, Findings, Log, Steps
 _MOST_MISSING = 0.25
 
 
+class Sorted(NamedTuple):
+    """A step for each row, in order. How episodes end is still open, and what is not known is -1 or NaN."""
+
+    states: Listed
+    actions: Listed
+    steps: Steps
+    order: Order
+    findings: Findings
+
+
 def read_log(source: Any, asked: Reading, holdout: float, seed: int) -> Log:
-    if asked.ends is not None:
-        pick("way that episodes end", asked.ends, dict.fromkeys(ENDS))
     table, columns = open_log(source, asked)
-    findings, bins = Findings(len(table), columns.described()), binned_columns(table, columns.state, asked.bins)
-    require_memory(f"A log of {len(table):,} rows", 130 * len(table))
-    with ThreadPoolExecutor(1) as aside:
-        places = aside.submit(lambda: (_episodes(table, columns, asked), _times(table, columns)))
-        states, (s, *s_next) = _labels(table, [columns.state, columns.next_state], bins)
-        actions, (a,) = _labels(table, [columns.action], {})
-    done = None if columns.done is None else table.flags(columns.done)
-    rows = Rows(s, a, s_next[0] if s_next else None, done, *places.result())
-    contents = [*columns.state, *columns.action, *columns.next_state, *columns.payoff.columns]
-    order = arrange(table, rows, contents, asked.ends, findings)
-    steps, split = divided(_steps(table, columns, rows, order, findings), order, holdout, seed)
+    bins = binned_columns(table, columns.state, asked.bins)
+    states, actions, steps, order, findings = _sorted(table, columns, asked, bins)
+    steps, split = divided(steps, order, holdout, seed)
     name = Path(table.name).name if isinstance(source, str | Path) else "log"
 
     def log_of(states: Listed, steps: Steps, closing: Bools, findings: Findings) -> Log:
@@ -55,9 +57,35 @@ def read_log(source: Any, asked: Reading, holdout: float, seed: int) -> Log:
     cells, cell_of = cells_of(logged, ranges, list(bins), np.bincount(steps.s[known], minlength=states.size))
     coarse, closing = with_endings(table, columns, _renumbered(steps, bin_of), order, asked.ends, findings)
     log = log_of(ranges, coarse, closing, findings)
-    fine = marked(_renumbered(steps, cell_of)._replace(r=coarse.r), coarse.ended)
-    in_cells = log_of(cells.states, fine, closing, Findings(len(table), ""))
+    in_cells = log_of(cells.states, marked(_renumbered(steps, cell_of), coarse), closing, Findings(len(table), ""))
     return _with_twins(replace(log, binning=Binning(logged, cells, in_cells)))
+
+
+def read_measurements(source: Any, asked: Reading) -> tuple[Sorted, Columns]:
+    """The usable steps of a log whose states are rows of numbers.
+
+    Such states seldom repeat, so they say nothing of whether rows follow one another, or of how episodes end.
+    """
+    table, columns = open_log(source, asked)
+    found = _sorted(table, columns, replace(asked, ends=asked.ends or "cut-off"), columns.state)
+    alike = _renumbered(found.steps, np.zeros(found.states.size, np.int32))
+    alike, closing = with_endings(table, columns, alike, found.order, asked.ends, found.findings)
+    steps, _ = _usable(table, marked(found.steps, alike), found.order, closing, found.findings)
+    return found._replace(steps=steps), columns
+
+
+def _sorted(table: Table, columns: Columns, asked: Reading, numeric: Collection[str]) -> Sorted:
+    require_memory(f"A log of {len(table):,} rows", 130 * len(table))
+    with ThreadPoolExecutor(1) as aside:
+        places = aside.submit(lambda: (_episodes(table, columns, asked), _times(table, columns)))
+        states, (s, *s_next) = _labels(table, [columns.state, columns.next_state], numeric)
+        actions, (a,) = _labels(table, [columns.action], ())
+    (episode, time), findings = places.result(), Findings(len(table), columns.described())
+    stops = [table.flags(name) for name in (columns.done, columns.truncated if episode is None else None) if name]
+    rows = Rows(s, a, s_next[0] if s_next else None, np.vstack(stops).any(axis=0) if stops else None, episode, time)
+    contents = [*columns.state, *columns.action, *columns.next_state, *columns.payoff.columns]
+    order = arrange(table, rows, contents, asked.ends, findings)
+    return Sorted(states, actions, _steps(table, columns, rows, order, findings), order, findings)
 
 
 def _renumbered(steps: Steps, number: Ints) -> Steps:
@@ -71,11 +99,17 @@ def _with_twins(log: Log) -> Log:
     return log
 
 
-def _labels(table: Table, groups: list[list[str]], numeric: dict[str, Any]) -> tuple[Listed, list[Ints]]:
+def _labels(table: Table, groups: list[list[str]], numeric: Collection[str]) -> tuple[Listed, list[Ints]]:
     """As the table gives them, except that NA among numbers is a missing value."""
+
+    def as_numbers(name: str) -> pl.Series:
+        values = table.numbers(name, missing=True)
+        table.require(~np.isinf(values), name, "is not a finite number")
+        return pl.Series(values)
+
     parts = []
     for names in zip(*filter(None, groups), strict=True):
-        read = (lambda name: pl.Series(table.numbers(name, missing=True))) if names[0] in numeric else table.cells
+        read = as_numbers if names[0] in numeric else table.cells
         parts.append(label_column(list(map(read, names)), gaps=True))
     return combined(groups[0], parts)
 
@@ -87,6 +121,8 @@ def _episodes(table: Table, columns: Columns, asked: Reading) -> Ints | None:
         values, (own,) = label_column([table.cells(name)])
         if asked.episode is not None or len(values) < len(own) or key(name).startswith("episode"):
             codes = own if codes is None else _joint(codes, own)
+    if codes is not None and table.cells(columns.action[0])[-1] is not None:  # with no action, it is left out anyway
+        refuse_totals(table, columns.episode[0], codes)
     return codes
 
 
@@ -107,7 +143,6 @@ def _joint(first: Ints, second: Ints) -> Ints:
 
 
 def _steps(table: Table, columns: Columns, rows: Rows, order: Order, findings: Findings) -> Steps:
-    """A step for each row, in order. What is not known is -1 or NaN."""
     lagged = _lagged(table, columns, rows, order, findings)
 
     def from_next_row(values: Array, missing: float) -> Array:
@@ -128,7 +163,7 @@ def _steps(table: Table, columns: Columns, rows: Rows, order: Order, findings: F
         chances = table.numbers(columns.propensity, missing=True)
         table.require(~((chances <= 0) | (chances > 1)), columns.propensity, "is not above 0 and at most 1")
         propensity = aligned(columns.propensity, chances)
-    done = np.zeros(len(s), np.bool_) if rows.done is None else rows.done[order.rows]
+    done = np.zeros(len(s), np.bool_) if columns.done is None else table.flags(columns.done)[order.rows]
     r = -paid if columns.minimize else paid
     return Steps(order.unit, s, a, r, s_next, done, order.follows, propensity, control)
 

@@ -12,7 +12,7 @@ SPELLINGS = {
     role: (role, *others.split())
     for role, others in {
         "state": "s from_state current_state state_from state_id from source src origin obs observation s_t",
-        "action": "a act decision choice treatment control order move action_id arm a_t",
+        "action": "a act actions decision choice treatment control order move action_id arm a_t",
         "next_state": "sp s' s2 ns s_next next_s to_state state_to state_next new_state state' next to target dst dest "
         "destination successor next_obs next_observation next_state_id s_t+1 s_tp1",
         "probability": "p prob pr chance probabilities transition_probability transition_prob",
@@ -50,8 +50,10 @@ def required(table: Table, role: str, given: Names | None, taken: Iterable[str] 
         return table.named(given)
     if found := optional(table, role, None, taken):
         return [found]
-    if parts := [name for name in table.columns if re.fullmatch(rf"(?i){role}_(?!prob|next).+(?<!next)", name)]:
-        return parts
+    for stem in (role, "obs(ervation)?") if role == "state" else (role,):
+        part = re.compile(rf"{stem}(\d+|[_ ](?!prob|next).+(?<!next))", re.IGNORECASE)
+        if parts := list(filter(part.fullmatch, table.columns)):
+            return parts
     raise missing(table, role)
 
 

@@ -52,12 +52,17 @@ def episode_columns(table: Table, given: Names | None, taken: Collection[str]) -
     return table.named(given) if given is not None else list(filter(None, [usual(table, EPISODE, taken)]))
 
 
+def refuse_totals(table: Table, episode: str, run: Ints) -> None:
+    """A spreadsheet's last row may have `Total` where the others name their run."""
+    if _SUMMARY.fullmatch(str(table.cells(episode)[-1]).strip()) and np.count_nonzero(run == run[-1]) == 1:
+        raise table.error(len(run) - 1, "this sums up the other rows, and is no step of a run. Remove it")
+
+
 def runs(table: Table, episode: list[str], times: Array | None, taken: Collection[str]) -> Ints:
     """Each row's run. With no episode column, one begins after a flag such as `done`, or where time starts again."""
     if episode:
-        labels, (run,) = table.labels(episode)
-        if _SUMMARY.fullmatch(str(labels[int(run[-1])])) and np.count_nonzero(run == run[-1]) == 1:
-            raise table.error(len(run) - 1, "this sums up the other rows, and is no step of a run. Remove it")
+        run = table.labels(episode)[1][0]
+        refuse_totals(table, episode[0], run)
         return run
     begins = np.zeros(len(table), np.bool_)
     if times is not None and len(np.unique(times, equal_nan=False)) < len(times):
