@@ -140,7 +140,7 @@ def expectation(weight: Array, next_state: Array, first: int, last: int, v: Floa
 
 @vector_kernel
 def _long_expectation(weight: Array, next_state: Array, first: int, last: int, v: Floats, banded: bool) -> float:
-    total, shift = 0.0, np.int64(next_state[first]) - first
+    total, shift = 0.0, int(np.int64(next_state[first])) - first
     if banded:  # a plain dot product, which reads no index
         for j in range(first, last):
             total += weight[unsigned(j)] * v[unsigned(j + shift)]

@@ -1,11 +1,11 @@
-"""The rows of the policy that a search holds at the moment."""
+"""The rows of the policy that a search holds at the moment, and the sweep that improves it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tolman.core.arrays import Ints
-from tolman.core.compiled import hot_kernel, part, unsigned
+from tolman.core.arrays import Floats, Ints
+from tolman.core.compiled import either, hot_kernel, part, unsigned
 from tolman.planning.backup import Rows
 from tolman.problems.dynamics import LONG_ROW
 
@@ -53,3 +53,26 @@ def adopt_all(incumbent: Incumbent, model: Rows, pair: Ints, begin: int, end: in
         model.foresee(max(pair[min(s + 12, end - 1)], 0))
         if pair[s] >= 0:
             incumbent.adopt(model, s, pair[s])
+
+
+@hot_kernel
+def improve(
+    rows: Rows, incumbent: Incumbent, v: Floats, gamma: float, offset: float, new: Floats, begin: int, end: int
+) -> tuple[float, float, int]:
+    """new ← Tv − offset. Returns the range of new − v, and how many choices changed.
+
+    A tie keeps the choice. `new` may be v itself, and `end` may lie below `begin`.
+    """
+    low, high, changes = np.inf, -np.inf, 0
+    for s in range(begin, end, 1 if begin <= end else -1):
+        held = choice = incumbent.pair[unsigned(s)]
+        best = -np.inf if held >= 0 else offset
+        for k in range(*rows.pairs(s)):
+            q = rows.backup(k, v, gamma)
+            choice, best = either((q > best) | ((q == best) & (k == held)), k, choice), q if q > best else best
+        if choice != held:
+            incumbent.adopt(rows, s, choice)
+            changes += 1
+        change = best - offset - v[unsigned(s)]
+        new[unsigned(s)], low, high = best - offset, change if change < low else low, change if change > high else high
+    return low, high, changes

@@ -83,6 +83,7 @@ def policy_iteration(search: Search, enough: Callable[[], float]) -> Iterator[No
 
 def modified_policy_iteration(search: Search, enough: Callable[[], float]) -> Iterator[None]:
     """V ← twenty backups under the greedy policy, the last of them a half step."""
+    search.head_for_the_end()
     while True:
         residual = search.policy_residual()
         search.chain().add_series(search.v, residual, 0.0, most=20)

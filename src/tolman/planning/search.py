@@ -2,20 +2,17 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from tolman.core.arrays import Floats, Ints, require_memory
-from tolman.core.compiled import hot_kernel
 from tolman.core.errors import ConvergenceError
 from tolman.core.threads import over_ranges
 from tolman.planning import graph
 from tolman.planning.backup import ROUNDOFF, Known, Rows, back_up_pairs, rounding, sweep
 from tolman.planning.chains import Chain, Means
-from tolman.planning.improvement import BATCH, Ceilings, catch_up, improve_all, improve_some
-from tolman.planning.incumbent import adopt_all, vacant
-from tolman.planning.sharing import Shared, shared
+from tolman.planning.incumbent import adopt_all, improve, vacant
+from tolman.planning.pruning import Pruner
 from tolman.planning.vectors import add_scaled, centre, magnitude
 
 _SHORT_ROW = 8
@@ -34,20 +31,21 @@ class Search:
     def __init__(self, rows: Rows, gamma: float, initial: Floats | None = None, may_centre: bool = True) -> None:
         self.n = n = len(rows.first_pair)
         require_memory(f"Solving a model of {n:,} states", 120 * n + 8 * len(rows.reward))
-        self.size, self.widest, self.ends = _measure(rows)
-        self.shared: Shared | None = shared(rows)
+        self.size, self.ends = rows.size(), rows.may_sink or bool((rows.first_pair == rows.last_pair).any())
         self.short = self.size <= _SHORT_ROW * len(rows.reward)
-        self.rows = rows if self.shared is None else self.shared.rows
+        self._pruner = None if self.short else Pruner(rows, self.ends)
+        shared = self._pruner and self._pruner.shared
+        self.rows = shared.rows if shared else rows
+        self._work = len(rows.reward) + (0 if shared else self.size)  # of an improving sweep
         self.gamma, self.centred = gamma, may_centre and not self.ends
-        self.v, self.backed_up, self._seen = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1)
-        self.incumbent = vacant(rows, 0 if self.shared else self.size)
+        self.v, self.backed_up = np.zeros(n + 1), np.zeros(n + 1)
+        self.incumbent = vacant(rows, 0 if shared else self.size)
         self.pair = self.incumbent.pair
         self.safe_pair: Ints | None = None  # undiscounted: a policy that ends, if some others do not
         self.means, self.iterations, self.changes = Means.SERIES, 0, n
         self.settled = self.evaluated = False  # what has been done to it
         self.effort = 0.0  # of the last evaluation, in sweeps
         self.shallow = False  # whether every state has been seen to be a few steps from any other
-        self._ceiling, self._drift = np.empty(0) if self.short else rows.reward.copy(), 0.0
         low, high = sweep(Known(*rows[:3]), self.v, gamma, self.backed_up, self.pair, 0, n)
         self.adopt(self.pair)
         self._note(low, high)
@@ -84,9 +82,9 @@ class Search:
     def change_problem(self, gamma: float, reward: Floats | None = None) -> None:
         """Go on from the present values with another discount, or other rewards."""
         self.gamma, self.rows = gamma, self.rows if reward is None else self.rows._replace(reward=reward)
-        self.shared = self.shared and self.shared._replace(rows=self.rows)
-        self._ceiling[:], self._drift, self.noise = np.inf, 0.0, 0.0
-        self._seen[:], self.iterations = self.v, self.iterations - 1
+        self.iterations -= 1
+        if self._pruner:
+            self._pruner.forget()
         self.incumbent.rows.reward[:] = self.rows.reward[self.pair] * (self.pair >= 0) if len(self.rows.reward) else 0
         self.improve()
 
@@ -94,27 +92,14 @@ class Search:
         """Back up every state, and choose its best pair."""
         if self.centred:
             centre(self.v)
-        whole = functools.partial(improve_all, self.rows, self.incumbent, self.v, self.gamma, 0.0, self.backed_up)
-        work = len(self.rows.reward) + (0 if self.shared else self.size)
-        lows, highs, changes = zip(*over_ranges(whole if self.short else self._pruned(), self.n, work), strict=True)
+        problem = self.rows, self.incumbent, self.v, self.gamma
+        if self._pruner:
+            block = self._pruner.sweep(*problem, self.backed_up, self.noise)
+        else:
+            block = functools.partial(improve, *problem, 0.0, self.backed_up)
+        lows, highs, changes = zip(*over_ranges(block, self.n, self._work), strict=True)
         self.changes, self.iterations = sum(changes), self.iterations + 1
         self._note(min(lows), max(highs))
-
-    def _pruned(self) -> Callable[[int, int], tuple[float, float, int]]:
-        rise, top = catch_up(self._seen, self.v, self.n + self.ends)
-        slack = 4 * self.noise + rounding(self.rows.longest, abs(self._drift) + abs(rise) + magnitude(self.v))
-        self._drift += self.gamma * rise + slack
-        ceilings = Ceilings(self._ceiling, self._drift, self.gamma * top + slack)
-        if self.shared:
-            self.shared.refresh(self.v)
-
-        def block(begin: int, end: int) -> tuple[float, float, int]:
-            model, waiting = self.shared or self.rows, np.empty((BATCH + self.widest, 2), np.int64)
-            return improve_some(
-                model, self.rows, self.incumbent, ceilings, self.v, self.gamma, self.backed_up, waiting, begin, end
-            )
-
-        return block
 
     def sweep_in_place(self, most: int) -> None:
         """Gauss-Seidel to and fro, for as long as choices change. Only the policy's own residual is then known."""
@@ -122,7 +107,7 @@ class Search:
         offset = float(sample[len(sample) // 2]) if self.centred else 0.0
         for i in range(most):
             ends = (0, self.n) if i % 2 else (self.n - 1, -1)
-            if not improve_all(self.rows, self.incumbent, self.v, self.gamma, offset, self.v, *ends)[2]:
+            if not improve(self.rows, self.incumbent, self.v, self.gamma, offset, self.v, *ends)[2]:
                 break
         self._back_up_policy()
 
@@ -162,15 +147,3 @@ class Search:
         self.noise = rounding(self.rows.longest, magnitude(self.v)) + 3 * ROUNDOFF * max(high, -low)
         if not math.isfinite(self.noise + low + high):
             raise ConvergenceError("The values overflow. Scale the rewards down.")
-
-
-@hot_kernel
-def _measure(rows: Rows) -> tuple[int, int, bool]:
-    """The number of outcomes, the most pairs of a state, and whether episodes can end."""
-    size, widest, ends = 0, 0, rows.may_sink
-    for k in range(len(rows.reward)):
-        size += rows.last_outcome[k] - rows.first_outcome[k]
-    for s in range(len(rows.first_pair)):
-        count = rows.last_pair[s] - rows.first_pair[s]
-        widest, ends = max(widest, count), ends | (count == 0)
-    return size, widest, ends

@@ -17,7 +17,7 @@ _LONG_ROW = 12
 
 @part
 class Shared(NamedTuple):
-    """A model with one expectation for each distinct row. `refresh` computes them."""
+    """A model with one expectation for each distinct row."""
 
     rows: Rows  # with every pair pointing at the first copy of its outcomes
     distinct: Rows
@@ -30,8 +30,10 @@ class Shared(NamedTuple):
     def backup(self, k: int, v: Floats, gamma: float) -> float:
         return float(self.rows.reward[unsigned(k)] + gamma * self.means[unsigned(self.row_of[unsigned(k)])])
 
-    def refresh(self, v: Floats) -> None:
+    def refreshed(self, rows: Rows, v: Floats) -> "Shared":
+        """Plain Python: for these values, and the rewards of `rows`."""
         back_up_pairs(self.distinct, v, 1.0, self.means)
+        return self._replace(rows=rows)
 
 
 def shared(rows: Rows) -> Shared | None:

@@ -40,7 +40,7 @@ def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> 
     v, new, step, pair = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1), np.zeros(n, np.int64)
     if initial is None:  # as if the worst state's best reward were earned for ever
         worst = min(sweep(rows, v, 0.0, new, pair, 0, n)[0], 0.0) / (1 - gamma)
-        v[:n] = worst * (pair >= 0)
+        v[:n] = np.where(pair >= 0, worst, 0.0)
     else:
         v[:n] = initial
     for _ in range(_MOST_ROUNDS):

@@ -69,7 +69,8 @@ def shortest_path(rows: Rows, request: Request, initial: Floats | None = None, m
         if (stuck := (search.safe_pair < 0) & ~resting[:-1]).any():
             name = request.state_name(int(stuck.argmax()))
             raise UnboundedError(f"The total is unbounded: from state {name} every policy loses for ever. {_ADVICE}")
-    toll, best = max(request.tol / 1000, 8 * search.noise), Bracket(np.inf, search.v[:-1], search.pair)
+    steps = max(1000, 10 * search.n**0.5)  # a guess: the toll of a whole episode must fit within tol
+    toll, best = max(request.tol / steps, 8 * search.noise), Bracket(np.inf, search.v[:-1], search.pair)
     while True:
         toll = _converge_with_toll(search, rows.reward, request.method, toll)
         noise = search.noise

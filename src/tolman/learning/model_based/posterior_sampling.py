@@ -1,7 +1,7 @@
 """Posterior sampling (Strens; Osband, Russo and Van Roy): draw one model, solve it, and act on it for a while.
 
 A long horizon multiplies the error in a drawn reward, so that some loop always seems better than any goal. The horizon
-is therefore at most a pair's mean visits, and never under 20 steps for that reason.
+therefore begins at 20 steps, and grows with a pair's mean visits until it is the task's.
 """
 
 import math
@@ -25,7 +25,7 @@ from tolman.planning.backup import expectation, sweep
 _LEAST_GROWTH = 1.01  # of the steps between two draws: after less, the posterior has hardly changed
 _PAIRS_A_STEP = 128  # and the draws of a large table are paid for by the steps between
 _FIRST_GAMMA = 0.95
-_REPEATS = 4
+_REPEATS = 4  # pairs of backups under the policy, for each improving sweep
 _DRAWN_AT, _WANTED, _STRAY_PAIR, _STRAY_STATE, _GAMMA = range(5)
 
 
@@ -124,9 +124,8 @@ class Sampling(NamedTuple):
     def draw(self, rng: Rng) -> None:
         """The mean reward is normal. Its prior counts as one sample, and as one deviation in the sample variance."""
         seen, counts, model, episodic = self.seen, self.seen.counts, self.model, False
-        self.notes[_GAMMA] = gamma = min(
-            self.discount, max(_FIRST_GAMMA, 1 - (seen.pairs_tried() + 1) / (seen.steps() + 1))
-        )
+        affordable = 1 - (seen.pairs_tried() + 1) / (seen.steps() + 1)
+        self.notes[_GAMMA] = gamma = min(self.discount, max(affordable, _FIRST_GAMMA))
         mean = given_or(self.reward_mean, seen.highest())
         sd = given_or(self.reward_sd, seen.stakes(min(gamma, _FIRST_GAMMA)))
         self.prior.prepare(counts, rng)
@@ -165,7 +164,5 @@ def sampling_agent(task: Task, prior: Prior, reward_mean: float, reward_sd: floa
     rows = np.zeros(n_pairs), np.zeros(n_pairs + 1, np.int64), np.zeros(room, np.uint32), np.zeros(room)
     values = np.zeros(2 * n_states), np.zeros(2 * n_states), np.zeros(n_states, np.int64)
     model, greedy = Drawn(task.legal, task.n_actions, *rows, *values), Best(task.legal)
-    notes = np.array([-np.inf, 0, -1, -1, 0])
-    return Sampling(
-        seen, prior, reward_mean, reward_sd, model, everywhere(task), greedy, exploring_discount(task), period, notes
-    )
+    schedule = exploring_discount(task), period, np.array([-np.inf, 0, -1, -1, 0])
+    return Sampling(seen, prior, reward_mean, reward_sd, model, everywhere(task), greedy, *schedule)
