@@ -83,7 +83,7 @@ def methods(options):
 def regressors(options):
     cases = [
         ("CartPole-v1", "fitted-q", 20_000, {"regressor": "svr"}),
-        ("Pendulum-v1", "fitted-q", 40_000, {"regressor": "trees", "levels": 3}),
+        ("Pendulum-v1", "fitted-q", 80_000, {"regressor": "trees", "levels": 3}),
         ("Pendulum-v1", "fitted-q", 80_000, {"regressor": "knn", "levels": 3}),
     ]
     reliability(cases, range(options.seeds))

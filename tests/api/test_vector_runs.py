@@ -68,6 +68,21 @@ def test_an_exam_ends_early_only_for_a_clear_loser():
     assert Standings(0, [500.0] * 5, [500.0] * 6 + [420.0]).has_lost()
 
 
+def test_a_champion_is_not_kept_by_its_first_few_episodes():
+    def winner(standings, score):
+        while not (standings.has_lost() or standings.has_won(10**6)):
+            standings.scores.append(score[standings.next_seed()])
+        return standings.closed(10**6)
+
+    lucky, sound = [0.0, 50, 0, 50] + [0.0] * 96, [0.0, 25] * 50
+    standings = winner(Standings(0, began=10**6), lucky)
+    for still in (lucky, sound):
+        standings.began = 10**6
+        standings = winner(standings, sound)
+        assert standings.best == [still[seed] for seed in standings.seeds]
+        assert sorted(standings.seeds) == list(range(100))
+
+
 def test_a_saved_policy_acts_as_it_did_and_the_compiled_actor_agrees(tmp_path):
     run = tolman.train("Pendulum-v1", "sarsa", steps=200_000)
     run.policy.save(tmp_path / "policy.tolman")

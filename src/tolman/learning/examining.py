@@ -1,7 +1,7 @@
 """Keeps the best policy of a run, since with functions the last one is often not the best.
 
-Now and then the policy sits an exam: episodes without exploration, whose steps count among the run's. Episode k of
-every exam has the same seed, so that two policies differ by merit and not by their starts.
+Now and then the policy sits an exam: episodes without exploration, whose steps count among the run's. Every exam
+draws on the same seeds, so that two policies differ by merit and not by their starts.
 """
 
 import copy
@@ -47,6 +47,11 @@ class Standings:
     scores: list[float] = field(default_factory=list)
     began: int | None = None  # the step at which the open exam did
     decided: bool = False  # whether any two policies have differed yet
+    seeds: list[int] = field(default_factory=list)  # of the best's episodes, which are numbered from 0
+
+    def next_seed(self) -> int:
+        n = len(self.scores)
+        return self.seeds[n] if n < len(self.seeds) else n
 
     def tied(self) -> bool:
         return bool(self.best) and self.scores[: len(self.best)] == self.best
@@ -72,10 +77,14 @@ class Standings:
         return len(self.scores) == _MOST_EPISODES or (len(self.scores) >= needed and long_enough)
 
     def closed(self, steps: int) -> "Standings":
+        """The episodes on which a candidate lost go to the back, or a few lucky ones would turn all others away."""
         gap = max(_PRACTICE * (steps - (self.began or 0)), steps // 100, 1000)
         lost = self.has_lost()
         decided = self.decided or lost or (bool(self.best) and not self.tied())
-        return Standings(steps + gap, self.best if lost else self.scores, decided=decided)
+        k = len(self.scores)
+        best = self.best[k:] + self.best[:k] if lost else self.scores
+        seeds = self.seeds[k:] + self.seeds[:k] if lost else [*self.seeds, *range(len(self.seeds), k)]
+        return Standings(steps + gap, best, decided=decided, seeds=seeds)
 
 
 class Examined(Training):
@@ -130,7 +139,7 @@ class Examined(Training):
         standings = self.standings
         if self.place.counts[AGE] == 0:
             self.actor.tally[:] = 0
-            self.seed_trial(generator(self.seed, len(standings.scores)).bit_generator.state)
+            self.seed_trial(generator(self.seed, standings.next_seed()).bit_generator.state)
         if not self.try_out(self.actor, 1, most):
             return
         standings.scores.append(float(self.actor.tally[SCORE]))
