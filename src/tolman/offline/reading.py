@@ -81,8 +81,8 @@ def _sorted(table: Table, columns: Columns, asked: Reading, numeric: Collection[
         states, (s, *s_next) = _labels(table, [columns.state, columns.next_state], numeric)
         actions, (a,) = _labels(table, [columns.action], ())
     (episode, time), findings = places.result(), Findings(len(table), columns.described())
-    stops = [table.flags(name) for name in (columns.done, columns.truncated if episode is None else None) if name]
-    rows = Rows(s, a, s_next[0] if s_next else None, np.vstack(stops).any(axis=0) if stops else None, episode, time)
+    flags = [table.flags(name) for name in (columns.done, columns.truncated if episode is None else None) if name]
+    rows = Rows(s, a, s_next[0] if s_next else None, flags[0] | flags[-1] if flags else None, episode, time)
     contents = [*columns.state, *columns.action, *columns.next_state, *columns.payoff.columns]
     order = arrange(table, rows, contents, asked.ends, findings)
     return Sorted(states, actions, _steps(table, columns, rows, order, findings), order, findings)
