@@ -21,7 +21,9 @@ def fit_q(
     cost: Annotated[str | None, Column("The cost's, in place of a reward.")] = None,
     next_state: Annotated[str | None, Columns("The next state's. Without them, the episode's next row.")] = None,
     episode: Annotated[str | None, Column("The one that tells episodes apart.")] = None,
+    time: Annotated[str | None, Columns("Numbers or dates that order an episode's rows.")] = None,
     done: Annotated[str | None, Column("The one that marks a step that ended its episode.")] = None,
+    ends: Annotated[str | None, Column("With no such column: ended, cut-off or every-row.", "HOW")] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
     output: options.Output = None,
@@ -45,6 +47,8 @@ def fit_q(
         cost=cost,
         next_state=next_state,
         episode=episode,
+        time=time,
         done=done,
+        ends=ends,
     )
     finish(found, as_json, output, report)

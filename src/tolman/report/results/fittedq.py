@@ -8,11 +8,12 @@ from tolman.report.writing import Summary
 
 def summary(found: FittedQ) -> Summary:
     headline = f"The fitted policy agrees with the log in {found.agreement:.0%} of {counted(found.steps, 'step')}."
-    return headline, {
+    facts = {
         "Method": f"{counted(found.iterations, 'iteration')} with {found.regressor}, discount {found.discount:g}",
         "Believed value": f"{figures(found.mean_value, 4)} on average over the logged states",
         "Evidence": "none: a fit can believe in actions that the log hardly tried, so test the policy before use",
     }
+    return headline, facts | ({"Read as": found.reading} if found.reading else {})
 
 
 def page(found: FittedQ) -> Page:
