@@ -1,6 +1,6 @@
 """Discounted models so small that setting up a search would cost more than solving them.
 
-Gauss-Seidel runs for as long as the choices change. The policy is then evaluated exactly, and the sweeps go on.
+A few sweeps of Gauss-Seidel take turns with an exact evaluation of the policy, if they are not enough.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from tolman.planning.vectors import magnitude
 
 _MOST_OUTCOMES = 8000
 _MOST_ROUNDS = 20
-_FEWEST_SWEEPS, _MOST_SWEEPS = 12, 40  # in a round; the fewest cost about as much as an evaluation
+_SWEEPS = 16  # in a round: they cost about as much as an evaluation
 _MOST_ELIMINATING = 5e4
 
 
@@ -31,7 +31,9 @@ class Attempt(NamedTuple):
 
 
 def is_small(rows: Rows) -> bool:
-    return len(rows.probability) <= _MOST_OUTCOMES or (len(rows.reward) <= _MOST_OUTCOMES >= rows.size())
+    if len(rows.probability) <= _MOST_OUTCOMES:
+        return True
+    return len(rows.reward) <= _MOST_OUTCOMES and rows.size() <= _MOST_OUTCOMES  # it may use few of the outcomes
 
 
 def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> Attempt:
@@ -44,7 +46,7 @@ def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> 
     else:
         v[:n] = initial
     for _ in range(_MOST_ROUNDS):
-        sweeps += _sweep_to_and_fro(rows, gamma, enough / 1000, v, pair)
+        sweeps += _sweep_to_and_fro(rows, gamma, enough / 1000, v)
         low, high = sweep(rows, v, gamma, new, pair, 0, n)
         spread = max(-low, high)
         noise = rounding(rows.longest, magnitude(v) + spread)
@@ -59,16 +61,15 @@ def attempt(rows: Rows, gamma: float, enough: float, initial: Floats | None) -> 
 
 
 @hot_kernel
-def _sweep_to_and_fro(rows: Rows, gamma: float, enough: float, v: Floats, pair: Ints) -> int:
-    """In place. Returns the number of sweeps."""
-    n = len(pair)
-    for sweeps in range(1, _MOST_SWEEPS + 1):
-        moved, changed = 0.0, sweeps < _FEWEST_SWEEPS
+def _sweep_to_and_fro(rows: Rows, gamma: float, enough: float, v: Floats) -> int:
+    """In place, until no value moves by more than `enough`. Returns the number of sweeps."""
+    n = len(rows.first_pair)
+    for sweeps in range(1, _SWEEPS + 1):
+        moved = 0.0
         for i in range(n):
             s = i if sweeps % 2 else n - 1 - i
-            value, k = best_backup(rows, s, v, gamma)
-            moved, changed = max(moved, abs(value - v[s])), changed | (k != pair[s])
-            v[s], pair[s] = value, k
-        if moved <= enough or not changed:
+            value = best_backup(rows, s, v, gamma)[0]
+            v[s], moved = value, max(moved, abs(value - v[s]))
+        if moved <= enough:
             break
     return sweeps

@@ -65,8 +65,8 @@ class Kwik(NamedTuple):
         self.known[:] = False
         self.known[predicted.pair] = True
         hope, beyond = self.optimism.unknown(self.seen, self.gamma), np.repeat(self.reach.beyond, self.n_actions)
-        paid = np.bincount(predicted.pair, predicted.probability * predicted.reward, len(self.known))
-        paid = np.where(beyond, self.seen.lowest() / (1 - self.gamma), np.where(self.known, paid, hope))
+        means = np.bincount(predicted.pair, predicted.probability * predicted.reward, len(self.known))
+        paid: Floats = np.where(beyond, self.seen.lowest() / (1 - self.gamma), np.where(self.known, means, hope))
         on = ~(predicted.ends | beyond[predicted.pair])
         steps = predicted.pair[on], predicted.next_state[on], predicted.probability[on]
         q = leaky_values(paid, *steps, self.greedy.legal.table, self.gamma, self.q.max(axis=1))
