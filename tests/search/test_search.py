@@ -145,6 +145,31 @@ def test_a_contest_goes_to_values_where_no_linear_policy_will_do():
     assert min(tolman.evaluate(run.policy, "Pendulum-v1", episodes=300).mean_return for run in runs) > -200
 
 
+@pytest.mark.usefixtures("uncompiled")
+def test_the_rival_plays_by_the_episodes_seen_and_not_by_a_declared_limit():
+    dose = Guess(Box(0, 1, (1,)), Box(0, 100, (1,)), lambda rng: rng.random(1), lambda x, u: -abs(u[0] - 7 - 40 * x[0]))
+    assert judged(tolman.train(dose, steps=30_000, seed=1).policy, dose) > -1  # the best on a grid is near -6
+    assert tolman.train("Pendulum-v1", steps=4000)._state["trainer"]["rival"][1] == 0
+
+
+@tolman.part
+class Terse(NamedTuple):
+    """Writes only what changes: a goal at the start, and a count at each step."""
+
+    def reset(self, x, rng):
+        x[0] = rng.random()
+
+    def step(self, x, u, x_next, rng):
+        x_next[1] = x[1] + 1
+        return 0.0, False
+
+
+def test_what_a_world_does_not_write_starts_at_zero_and_stays_as_it_was():
+    log = tolman.sample(tolman.Simulator(Terse(), Box(0, 9, (2,)), 2, time_limit=4), episodes=3)
+    assert log["state_1"].to_list() == [0, 1, 2, 3] * 3
+    assert log.unique(["episode", "state_0"]).height == 3
+
+
 def test_a_contest_needs_vectors_and_exams():
     with pytest.raises(ValueError, match="fit a table"):
         tolman.train("chain", "contest")

@@ -28,6 +28,8 @@ class Simulator:
 
         reset(self, x, rng)
         step(self, x, a, x_next, rng) -> (reward, terminated)
+
+    `reset` is given zeros, and `x_next` starts as a copy of `x`.
     """
 
     world: Any
@@ -104,11 +106,15 @@ class Flowing(NamedTuple):
     complain: Callback
 
     def reset(self, rng: Rng) -> int:
+        for i in range(self.states.shape[1]):
+            self.states[0, i] = 0
         self.world.reset(self.states[0], rng)
         self.check(0, 0.0)
         return 0
 
     def step(self, s: int, a: int, rng: Rng) -> tuple[int, float, bool, bool]:
+        for i in range(self.states.shape[1]):
+            self.states[1 - s, i] = self.states[s, i]
         r, terminated = self.world.step(self.states[s], self.actions[a], self.states[1 - s], rng)
         self.check(s if terminated else 1 - s, float(r))
         return s if terminated else 1 - s, float(r), bool(terminated), False

@@ -39,7 +39,7 @@ def lottery(first: Ints, probability: Floats) -> Lottery:
 class Tabulated(NamedTuple):
     n_actions: int
     first: Array  # for each state and action in turn: its first outcome,
-    count: Array  # and how many it has
+    many: Array  # and how many it has
     lottery: Lottery
     next_state: Array
     reward: Floats
@@ -52,7 +52,7 @@ class Tabulated(NamedTuple):
 
     def step(self, s: int, a: int, rng: Rng) -> tuple[int, float, bool, bool]:
         cell = unsigned(s * self.n_actions + a)
-        j = unsigned(self.lottery.draw(np.int64(self.first[cell]), np.int64(self.count[cell]), rng))  # type: ignore[arg-type]
+        j = unsigned(self.lottery.draw(np.int64(self.first[cell]), np.int64(self.many[cell]), rng))  # type: ignore[arg-type]
         return np.int64(self.next_state[j]), self.reward[j], self.ends[j], False  # type: ignore[return-value]
 
 

@@ -8,14 +8,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tolman.core.arrays import Rng
-from tolman.core.errors import SettingError, pick
+from tolman.core.errors import SettingError, pick, whole
 from tolman.core.saved import Saved
 from tolman.core.snapshots import restored, snapshot
 from tolman.core.vectors import Vectors
 from tolman.learning.agent import Task
 from tolman.learning.course import Course
+from tolman.learning.examining import LONGEST_TRIAL
 from tolman.learning.td.agents import q_learning
-from tolman.learning.td.deep import dqn
+from tolman.learning.td.deep import dqn, head_start
 from tolman.problems.world import Stage
 from tolman.search.agents import cma_es
 from tolman.search.generations import Scored, Search
@@ -28,33 +29,42 @@ _FAIR_CHANCE = 40
 class Contenders(NamedTuple):
     favourite: Course
     rival: Search
+    needs: int
 
 
-def contest(task: Task, *, favourite: str = "q-learning") -> Contenders:
-    """Q-learning, dqn or cma-es takes turns with a search for a linear policy. The best policy of either is kept."""
+def contest(task: Task, *, favourite: str = "q-learning", needs: int = 0) -> Contenders:
+    """Q-learning, dqn or cma-es takes turns with a search for a linear policy. The best policy of either is kept.
+
+    The rival gets turns only while the budget seems to hold as many episodes as it `needs`.
+    """
     if not isinstance(task.spaces.states, Vectors):
         raise SettingError("contest is for states that are vectors, and these fit a table. Use auto.")
     builder: Any = pick("favourite", favourite, {"q-learning": q_learning, "dqn": dqn, "cma-es": cma_es})
     own = replace(task, settled={})  # their settings are not the contest's
-    first, rival = builder(own), cma_es(own, policy="linear", population=10)
+    first = builder(own, **head_start(task) if builder is dqn else {})
+    rival = cma_es(own, policy="linear", population=10)
     # It discounts as values do. Else it can win by dawdling to save effort, with rare failures that exams miss.
     rival.trier = Scored(rival.actor._replace(gamma=task.discount))
-    return Contenders(first, rival)
+    return Contenders(first, rival, whole("needs", needs))
 
 
 class Contest(Searching):
     def __init__(self, stage: Stage, contenders: Contenders, rng: Rng) -> None:
         super().__init__(stage, contenders.favourite, rng)
-        self.contenders, self.rival_steps, self.rival_leads = contenders, 0, False
+        self.courses, self.needs = (contenders.favourite, contenders.rival), contenders.needs
+        self.rival_steps, self.rival_leads = 0, False
 
     @property
     def rivals_turn(self) -> bool:
-        return self.course is self.contenders.rival
+        return self.course is self.courses[1]
 
     @property
     def share(self) -> float:
         """The rival's, of the steps. The favourite can go further in the end, so it never gets less than half."""
-        return 1 / 2 if self.rival_leads else 1 / 3 if self.contenders.rival.generation < _FAIR_CHANCE else 1 / 10
+        length = self.steps / (self.history.episodes + len(self.returns))
+        if max(self.task.steps or 0, self.steps) < self.needs * min(length, self.stage.time_limit or LONGEST_TRIAL):
+            return 0
+        return 1 / 2 if self.rival_leads else 1 / 3 if self.courses[1].generation < _FAIR_CHANCE else 1 / 10
 
     def work(self, most: int) -> None:
         steps, champion, examining = self.steps, self.champion, self.standings.began is not None
@@ -65,10 +75,10 @@ class Contest(Searching):
             self._take_turn(self.rival_steps < self.share * self.steps)
 
     def _take_turn(self, rival: bool) -> None:
-        self.course, self.agent = self.contenders[rival], self.contenders[rival].agent
+        self.course, self.agent = self.courses[rival], self.courses[rival].agent
 
     def to_saved(self) -> Saved:
-        waiting = self.contenders[not self.rivals_turn]
+        waiting = self.courses[not self.rivals_turn]
         return super().to_saved() | {
             "rival": [self.rivals_turn, self.rival_steps, self.rival_leads],
             "waiting": {"agent": snapshot(waiting.agent), "course": waiting.to_saved()},
@@ -76,7 +86,7 @@ class Contest(Searching):
 
     def restore(self, saved: Saved, same_world: bool) -> None:
         rivals_turn, self.rival_steps, self.rival_leads = saved["rival"]
-        waiting = self.contenders[not rivals_turn]
+        waiting = self.courses[not rivals_turn]
         restored(waiting.agent, saved["waiting"]["agent"])
         waiting.restore(saved["waiting"]["course"])
         self._take_turn(rivals_turn)

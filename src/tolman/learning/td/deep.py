@@ -15,7 +15,7 @@ from tolman.core.compiled import hot_kernel, part
 from tolman.core.errors import flag, number, whole
 from tolman.core.schedules import Formula, schedule
 from tolman.learning.agent import Task
-from tolman.learning.course import Course, levels_for
+from tolman.learning.course import WARMUP, Course, levels_for
 from tolman.learning.holding import Chooser, chooser
 from tolman.learning.policies import FunctionPolicy
 from tolman.learning.td.memory import Memory, new_memory
@@ -189,3 +189,10 @@ def dqn(
     explorer = chooser(course.inner, _EXPLORATION, epsilon, hold)
     agent = Deep(q, explorer, replay, *(whole(name, value, 1) for name, value in pace.items()))
     return course.teach(agent, shifts=True)
+
+
+def head_start(task: Task) -> dict[str, int]:
+    """Settings that leave most of a small budget for learning, where dqn's preliminaries would use it up."""
+    if task.steps is None or task.steps >= 10 * WARMUP:
+        return {}
+    return dict.fromkeys(("warmup", "start"), max(task.steps // 10, 1))

@@ -31,6 +31,9 @@ def summary(run: Run) -> Summary:
         "Experience": f"{counted(run.steps, 'step')}, {counted(run.episodes, 'finished episode')}",
         "Total while learning": figures(run.total_reward),
     }
+    if run.agent == "contest" and isinstance(run.policy, FunctionPolicy):
+        winner = "a linear policy" if run.policy.design.name == "linear" else run.settings["favourite"]
+        facts["Agent"] = f"contest, won by {winner}"
     if run.evaluation.mean_return is not None:
         facts["Return of an episode"] = f"{figures(run.evaluation.mean_return, 4)} on average, undiscounted"
     return headline, facts | evaluation.facts(run.evaluation)
