@@ -75,3 +75,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(ValueError, match="No space"):
         write_half()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "items", [[(1, "a"), (2, (3, 4))], [(1,), (2, 3)], [(), ()], [(1, 2), [3, 4]], ((1, 2), (3, 4))]
+)
+def test_lists_of_tuples_come_back_as_they_were(items, tmp_path):
+    saved.write(tmp_path / "file", {"items": items})
+    with saved.reading(tmp_path / "file") as content:
+        assert content["items"] == items

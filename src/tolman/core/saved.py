@@ -28,6 +28,7 @@ _DAMAGE = (
 )
 _TAGGED: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
+    "columns": lambda columns: list(zip(*columns, strict=True)),
     "frozenset": frozenset,
     "dict": dict,
     "float": float,
@@ -88,6 +89,8 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
         case np.ndarray() if not value.dtype.hasobject:
             arrays.append(value)
             return {"$array": len(arrays) - 1}
+        case [(_, *_), *_] if type(value) is list and {*map(type, value)} == {tuple} and len({*map(len, value)}) == 1:
+            return {"$columns": _encode(list(map(list, zip(*value, strict=True))), arrays)}  # far quicker to decode
         case list():
             return [_encode(item, arrays) for item in value]
         case tuple() | frozenset():
