@@ -144,7 +144,8 @@ def auto(search: Search, enough: Callable[[], float]) -> Iterator[None]:
             if search.spread > before / 100:  # it did little, so it waits ever longer for its next turn
                 waiting, patience = patience // 2, 2 * patience
         else:
-            if search.short and search.changes and search.effort >= 4:  # carry the changes further before paying again
+            # Carry the changes further before paying for another evaluation. Where episodes end, settling does that.
+            if search.short and search.changes and search.effort >= 4 and not (search.settled and search.ends):
                 search.sweep_in_place(int(search.effort / 2))
             next(evaluations)
             waiting -= 1

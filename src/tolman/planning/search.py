@@ -121,10 +121,9 @@ class Search:
         back_up_pairs(self.incumbent.rows, self.v, self.gamma, self.backed_up[:-1])
 
     def evaluate(self, accuracy: float) -> None:
-        """Move v to the greedy policy's values, until its residual is about `accuracy`."""
+        """Move v to the greedy policy's values, until its residual is at most `accuracy`."""
         residual, chain = self.policy_residual(), self.chain()
-        slack = 2 if self.means == Means.SERIES else 1  # which the backup below takes up
-        correction, self.means = chain.solve(residual, slack * accuracy, self.means)
+        correction, self.means = chain.solve(residual, accuracy, self.means)
         add_scaled(self.v, 1.0, correction)
         if self.means == Means.SERIES:
             add_scaled(self.v, 1.0, residual)  # what is left of it, which is one more backup for nothing
