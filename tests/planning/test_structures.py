@@ -170,6 +170,21 @@ def test_the_chance_of_crossing_a_wide_lake_is_proven_and_earned(side, frozen):
     assert (tolman.solve(lake, horizon=3000, discount=1).values <= best.values + best.error_bound).all()
 
 
+@pytest.mark.parametrize("method", ["auto", "policy-iteration", "inexact-policy-iteration"])
+def test_a_policy_too_slow_to_evaluate_does_not_spoil_the_answer(method):
+    """Every action steps back with chance 0.01, and all but the first otherwise go forward, away from the end."""
+    n, s = 150, np.arange(150)
+    for seed in range(6):
+        P, R = np.zeros((6, n, n)), -abs(np.random.default_rng(seed).normal(size=(n, 6))) * (s > 0)[:, None]
+        for a in range(6):
+            P[a, s, np.minimum(s + a, n - 1)] += 0.99
+            P[a, s[1:], s[:-1]] += 0.01
+        P[:, 0] = s == 0
+        mdp = tolman.MDP.from_arrays(P, R)
+        found, near = tolman.solve(mdp, discount=1, method=method), tolman.solve(mdp, discount=1 - 1e-9)
+        assert found.values == pytest.approx(near.values, rel=1e-3)
+
+
 def test_a_loop_that_costs_less_than_rounding_is_still_left():
     def outcomes(s, a):
         return [(1, 1 - s, -1e-9)] if a == "loop" else [(1, 2, -1e9)]

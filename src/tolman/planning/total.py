@@ -15,6 +15,7 @@ from tolman.planning.bracketing import Bracket, bracket
 from tolman.planning.collapsing import collapse
 from tolman.planning.components import end_components, may_be_inside
 from tolman.planning.criteria import Answer, Request, UnboundedError
+from tolman.planning.discounted import solve_discounted
 from tolman.planning.gains import component_gains
 from tolman.planning.methods import Method, converge
 from tolman.planning.search import Search
@@ -62,7 +63,19 @@ def _require_bounded(rows: Rows, component: Ints, inside: Bools, request: Reques
 
 
 def shortest_path(rows: Rows, request: Request, initial: Floats | None = None, may_loop: bool = True) -> Answer:
-    """For a model in which every policy that may not end loses without limit."""
+    """For a model in which every policy that may not end loses without limit.
+
+    A policy met on the way may take too long to end to be evaluated, and leave nonsense behind. Then it starts again
+    from the values under a slight discount, where no policy can.
+    """
+    found = _bracketed(rows, request, initial, may_loop)
+    if found.bound < np.inf:
+        return found
+    near = solve_discounted(rows, 1 - 1e-8, replace(request, method_name="auto"))
+    return _bracketed(rows, request, near.values, may_loop)
+
+
+def _bracketed(rows: Rows, request: Request, initial: Floats | None, may_loop: bool) -> Answer:
     search = Search(rows, 1.0, initial, may_centre=False)
     if may_loop:
         search.safe_pair = graph.approach(rows, resting := graph.resting(rows))
