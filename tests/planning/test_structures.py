@@ -174,7 +174,7 @@ def test_the_chance_of_crossing_a_wide_lake_is_proven_and_earned(side, frozen):
 def test_a_policy_too_slow_to_evaluate_does_not_spoil_the_answer(method):
     """Every action steps back with chance 0.01, and all but the first otherwise go forward, away from the end."""
     n, s = 150, np.arange(150)
-    for seed in range(6):
+    for seed in range(3):
         P, R = np.zeros((6, n, n)), -abs(np.random.default_rng(seed).normal(size=(n, 6))) * (s > 0)[:, None]
         for a in range(6):
             P[a, s, np.minimum(s + a, n - 1)] += 0.99

@@ -200,6 +200,13 @@ METHODS: dict[str, Method] = {
 }
 
 
+def _patience(search: Search) -> int:
+    """How many rounds may pass without progress."""
+    if search.gamma == 1 and search.means == Means.DIRECT:  # the policy is probably too slow to be evaluated at all
+        return 10
+    return 100 if search.spread < 1e3 * search.noise else 100 + 2 * search.n
+
+
 def converge(search: Search, method: Method, enough: Callable[[], float]) -> None:
     """Go on until the residual is small enough, or down to rounding, or falls too slowly ever to get there."""
 
@@ -210,7 +217,7 @@ def converge(search: Search, method: Method, enough: Callable[[], float]) -> Non
     with progress("Solving", None) as show:
         for count in itertools.count(1):
             before = search.spread
-            if before <= target() or idle >= 100 + (0 if before < 1e3 * search.noise else 2 * search.n):
+            if before <= target() or idle >= _patience(search):
                 return
             if count % (1000 + 2 * search.n) == 0:
                 if math.log(before / target()) > _MOST_STRETCHES * math.log(earlier / least):
