@@ -66,6 +66,41 @@ def test_a_change_deep_inside_an_environment_is_noticed(tmp_path):
         assert tolman.compare(env, "sarsa", seeds=1, steps=120, out=tmp_path).runs["total_reward"][0] == len(days)
 
 
+FAR_PRIZE = """
+import dataclasses, functools, gymnasium, numba
+PRIZE = float(open("prize.txt").read())
+@dataclasses.dataclass
+class Till:
+    paid: float = 0
+    @functools.cached_property
+    def empty(self): return 0
+@numba.njit
+def compiled(): return PRIZE
+class Far(gymnasium.Env):
+    observation_space, action_space, listed = gymnasium.spaces.Discrete(120), gymnasium.spaces.Discrete(1), {listed}
+    def reset(self, seed=None, options=None):
+        self.s = 0
+        return 0, dict()
+    def step(self, a):
+        self.s += 1
+        return self.s, self.pay() if self.s == 119 else Till().paid, self.s == 119, False, dict()
+class Shop(Far):
+    def pay(self): return {paid}
+"""
+
+
+@pytest.mark.parametrize(
+    ("listed", "paid"), [(0, "PRIZE"), (0, "sum(PRIZE for _ in 'x')"), (0, "compiled()"), ("PRIZE", "self.listed")]
+)
+def test_a_change_in_what_a_method_reads_is_noticed(listed, paid, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("far.py").write_text(FAR_PRIZE.format(listed=listed, paid=paid))
+    for prize, computed in (1, 1), (1, 0), (7, 1):
+        Path("prize.txt").write_text(str(prize))
+        found = tolman.compare("far.py:Shop", "sarsa", seeds=1, steps=119, out="out", workers=1)
+        assert (found.computed, found.runs["total_reward"][0]) == (computed, prize)
+
+
 def test_a_run_that_fails_ranks_last():
     env = Scripted(lambda s, a, rng: (0, 1 if rng.random() < 0.995 else np.nan, True))
     found = tolman.compare(env, "sarsa", seeds=20, steps=10, metric="total_reward").summary.row(0, named=True)

@@ -10,11 +10,13 @@ import sysconfig
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import gymnasium
 import joblib
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from tolman.core.arrays import generator
 from tolman.learning.rollouts import roll_out
@@ -23,6 +25,7 @@ from tolman.problems.mdp import MDP
 from tolman.problems.problem import Problem, open_stage
 
 _SEEDING = ("_np_random", "_np_random_seed")
+_DATA = (int, float, str, tuple, list, dict, set, frozenset, np.generic, np.ndarray)
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = (_PACKAGE, *{Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")})
 
@@ -48,13 +51,19 @@ def agent_identity(thing: Any) -> str:
     return digest(_own_code(), _described(thing))
 
 
-def _described(thing: Any, above: tuple[int, ...] = ()) -> Any:
-    """All that can be seen of an object, however deep. What cannot be seen into is taken to be new each time."""
+def _described(thing: Any) -> Any:
+    """All that can be seen of an object, and then of each of the user's classes that it involves."""
+    classes: dict[type, Any] = {}
+    return _seen(thing, classes), sorted(map(repr, classes.values()))
+
+
+def _seen(thing: Any, classes: dict[type, Any], above: tuple[int, ...] = ()) -> Any:
+    """However deep. What cannot be seen into is taken to be new each time."""
     if isinstance(thing, int | float | str | bytes | np.generic | None):
         return thing
     if id(thing) in above or isinstance(thing, np.random.Generator):  # an environment is seeded again in every run
         return type(thing).__name__
-    inner = functools.partial(_described, above=(*above, id(thing)))
+    inner = functools.partial(_seen, classes=classes, above=(*above, id(thing)))
     match thing:
         case np.ndarray() if not thing.dtype.hasobject:
             return joblib.hash(thing)
@@ -63,21 +72,50 @@ def _described(thing: Any, above: tuple[int, ...] = ()) -> Any:
         case set() | frozenset():
             return sorted(repr(inner(item)) for item in thing)
         case list() | tuple():
-            return _code(type(thing)), [inner(item) for item in thing]
-        case _ if inspect.isclass(thing) or inspect.ismodule(thing):
+            return inner(type(thing)), [inner(item) for item in thing]
+        case type():
+            if thing not in classes and not _is_library(thing):
+                classes[thing] = None  # its methods may name it
+                classes[thing] = _code(thing), _seen([thing.__bases__, _members(thing)], classes)
+            return thing.__qualname__
+        case ModuleType():
             return _code(thing)
-        case _ if inspect.isfunction(thing):
-            captured = inspect.getclosurevars(thing)
-            read = {**captured.nonlocals, **({} if _is_library(thing) else captured.globals)}
-            return thing.__qualname__, _code(thing), inner([thing.__defaults__, thing.__kwdefaults__, read])
+        case FunctionType():
+            return thing.__qualname__, _code(thing), inner([thing.__defaults__, thing.__kwdefaults__, _read_by(thing)])
+        case Dispatcher():
+            return inner(thing.py_func)
         case gymnasium.Env() | gymnasium.Space():
-            return _code(type(thing)), inner(vars(thing))
+            return inner([type(thing), vars(thing)])
     try:
         reduced = thing.__reduce_ex__(4)
     except Exception:
         return getattr(thing, "__qualname__", None) or uuid.uuid4().hex
     parts = [list(part) if isinstance(part, Iterator) else part for part in reduced[1:]]
-    return reduced if isinstance(reduced, str) else (_code(type(thing)), inner(parts))
+    return reduced if isinstance(reduced, str) else inner([type(thing), parts])
+
+
+def _members(cls: type) -> dict[str, Any]:
+    """The methods and constants that were written in a class, without those that Python adds."""
+    members = {name: inspect.unwrap(getattr(member, "fget", member)) for name, member in vars(cls).items()}
+    own = {name: f for name, f in members.items() if inspect.isfunction(f) and f.__module__ == cls.__module__}
+    return own | {name: x for name, x in members.items() if isinstance(x, _DATA) and not name.startswith("__")}
+
+
+def _read_by(function: FunctionType) -> dict[str, Any]:
+    """What it takes from outside, which may have come from another file, or from none."""
+    read = dict(inspect.getclosurevars(function).nonlocals)
+    if _is_library(function):
+        return read
+    names = sorted(set(_names_in(function.__code__)))
+    read |= {name: function.__globals__[name] for name in names if name in function.__globals__}
+    modules = {key: vars(value) for key, value in read.items() if inspect.ismodule(value) and _users_file(value)}
+    return read | {f"{key}.{name}": held[name] for key, held in modules.items() for name in names if name in held}
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for nested in filter(inspect.iscode, code.co_consts):
+        yield from _names_in(nested)
 
 
 def _code(definition: Any) -> Any:
@@ -88,13 +126,12 @@ def _code(definition: Any) -> Any:
     used = {inspect.getmodule(value) for value in vars(home).values()} if home else set()
     paths = sorted({path for module in {home, *used} if module and (path := _users_file(module))})
     if home is None or _users_file(home) is None:  # typed into a notebook
-        functions = vars(definition).values() if inspect.isclass(definition) else [definition]
-        return [
-            (f.__code__.co_code, f.__code__.co_names, repr(f.__code__.co_consts))
-            for f in functions
-            if inspect.isfunction(f)
-        ]
+        return _bytecode(definition.__code__) if inspect.isfunction(definition) else definition.__name__
     return definition.__name__, [digest(path.read_bytes()) for path in paths]
+
+
+def _bytecode(code: CodeType) -> Any:
+    return code.co_code, code.co_names, [_bytecode(x) if inspect.iscode(x) else x for x in code.co_consts]
 
 
 def _is_library(definition: Any) -> bool:
