@@ -28,14 +28,14 @@ class _SimulatorEnv(gymnasium.Env[Floats, Floats]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
-        self._x, self._age = np.empty(self.simulator.states.shape), 0
+        self._x, self._age = np.zeros(self.simulator.states.shape), 0
         self.simulator.world.reset(self._x, self.np_random)
         return self._x.copy(), {}
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         if self._x is None:
             raise ProblemError("Call reset before the first step.")
-        u, x_next = vector("The action", action, *self.simulator.actions.shape), np.empty_like(self._x)
+        u, x_next = vector("The action", action, *self.simulator.actions.shape), self._x.copy()
         reward, terminated = _step(self.simulator.world, self._x, u, x_next, self.np_random)
         self._x, self._age = x_next, self._age + 1
         return x_next.copy(), reward, terminated, self._age == self.simulator.time_limit, {}
