@@ -19,12 +19,12 @@ class Errors(NamedTuple):
     def rms(self) -> tuple[Floats, Floats]:
         return np.sqrt(self.model / self.starts), np.sqrt(self.unchanged / self.starts)
 
-    def ratio(self, columns: slice | list[int] | None = None, step: int = -1) -> float:
-        """The error at a step, by default the last, as a share of that of "nothing changes".
+    def ratio(self, columns: slice | list[int] | None = None) -> float:
+        """The error at the last step, as a share of that of "nothing changes".
 
         It is pooled over `columns`, which should share a unit. By default it is the RMS of every state's own ratio.
         """
-        model, unchanged = self.model[step], self.unchanged[step]
+        model, unchanged = self.model[-1], self.unchanged[-1]
         if columns is not None:
             return float(np.sqrt(model[columns].sum() / unchanged[columns].sum()))
         moves = unchanged > 0
