@@ -261,3 +261,9 @@ def test_a_model_is_not_taken_for_a_log():
     model = {"state": [0, 0, 1], "action": [0] * 3, "next_state": [0, 1, 0], "p": [0.9, 0.1, 1], "cost": [0, 1, 2]}
     with pytest.raises(ValueError, match="is a model"):
         tolman.improve(pl.DataFrame(model))
+
+
+@pytest.mark.parametrize("name", ["obs_id", "observation_date"])
+def test_a_column_about_the_observation_is_not_taken_for_the_state(name):
+    with pytest.raises(tolman.TolmanError, match="--state"):
+        tolman.improve(pl.DataFrame({name: [1, 2], "stock": [0, 1], "action": [0, 1], "reward": [0, 1]}))

@@ -50,9 +50,9 @@ def required(table: Table, role: str, given: Names | None, taken: Iterable[str] 
         return table.named(given)
     if found := optional(table, role, None, taken):
         return [found]
-    for stem in (role, "obs(ervation)?") if role == "state" else (role,):
-        part = re.compile(rf"{stem}(\d+|[_ ](?!prob|next).+(?<!next))", re.IGNORECASE)
-        if parts := list(filter(part.fullmatch, table.columns)):
+    numbered = [r"obs(ervation)?[_ ]?\d+"] * (role == "state")  # obs_id and observation_date are no state
+    for part in (rf"{role}(\d+|[_ ](?!prob|next).+(?<!next))", *numbered):
+        if parts := [name for name in table.columns if re.fullmatch(part, name, re.IGNORECASE)]:
             return parts
     raise missing(table, role)
 
