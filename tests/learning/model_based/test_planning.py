@@ -66,8 +66,8 @@ def test_the_heap_gives_the_highest_priority_first():
 
 def test_planning_speeds_up_the_maze_and_priorities_more_so():
     """With about as many backups a step: one of Dyna's reads all four actions."""
-    plain, dyna = (mean_total("dyna-maze", "dyna-q", 3000, planning=n, alpha=0.5) for n in (0, 5))
-    assert 1.5 * plain < dyna < mean_total("dyna-maze", "prioritized-sweeping", 3000, planning=20)
+    plain, dyna = (mean_total("dyna-maze", "dyna-q", 1500, 400, planning=n, alpha=0.5) for n in (0, 5))
+    assert 1.5 * plain < dyna < mean_total("dyna-maze", "prioritized-sweeping", 1500, 400, planning=20)
 
 
 @pytest.mark.parametrize("r_max", [-1, None])
