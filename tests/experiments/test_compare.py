@@ -101,6 +101,11 @@ def test_a_change_in_what_a_method_reads_is_noticed(listed, paid, tmp_path, monk
         assert (found.computed, found.runs["total_reward"][0]) == (computed, prize)
 
 
+def test_the_curve_has_the_returns_of_episodes_where_every_step_pays_alike():
+    found = tolman.compare(Scripted(lambda s, a, rng: (s + 1, -1, s == 6), 8), "sarsa", seeds=1, steps=3000)
+    assert found.runs["curve_return"][0].to_list() == [-7] * len(found.runs["curve_steps"][0])
+
+
 def test_a_run_that_fails_ranks_last():
     env = Scripted(lambda s, a, rng: (0, 1 if rng.random() < 0.995 else np.nan, True))
     found = tolman.compare(env, "sarsa", seeds=20, steps=10, metric="total_reward").summary.row(0, named=True)

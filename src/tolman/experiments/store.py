@@ -27,6 +27,7 @@ SCHEMA = pl.Schema(
         "regret": pl.Float64(),
         "curve_steps": pl.List(pl.Int64),
         "curve_total": pl.List(pl.Float64),
+        "curve_return": pl.List(pl.Float64),
         "error": pl.String(),
     }
 )

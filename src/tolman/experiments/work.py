@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import time
 import uuid
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from tolman.api.run import Run
 from tolman.api.training import Plan, carry_out
 from tolman.core.cache import is_ours
 from tolman.experiments.plan import Bout, spelled
+from tolman.learning.history import History
 from tolman.problems.mdp import MDP
 from tolman.problems.simulator import Simulator
 
@@ -91,4 +93,11 @@ def _scores(run: Run, shared: dict[str, Any]) -> dict[str, Any]:
         "regret": run.regret,
         "curve_steps": [*(mark.steps for mark in marks), run.steps],
         "curve_total": [*(mark.total_reward for mark in marks), run.total_reward],
+        "curve_return": _mean_returns(run.history, [*(mark.episodes for mark in marks), run.episodes]),
     }
+
+
+def _mean_returns(history: History, episodes: list[int]) -> list[float | None]:
+    """Of the episodes from each of these counts to the next, if there are any."""
+    returns, cuts = history.returns, [0, *(count // history.per_return for count in episodes)]
+    return [returns[a:b].sum().item() / (b - a) if a < b else None for a, b in itertools.pairwise(cuts)]

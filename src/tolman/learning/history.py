@@ -18,6 +18,7 @@ class Mark(NamedTuple):
     steps: int
     total_reward: float
     choice: Ints | None
+    episodes: int = 0
 
 
 @dataclass

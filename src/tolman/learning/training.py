@@ -39,7 +39,8 @@ class Training(Interaction):
         if (steps := self.steps) == tally and tallying:
             self.history.tallies.append(np.array(self.visits, np.min_scalar_type(steps)))
         if steps == mark:
-            self.history.marks.append(Mark(mark, self.total_reward, self._choice() if self.history.detailed else None))
+            choice = self._choice() if self.history.detailed else None
+            self.history.marks.append(Mark(mark, self.total_reward, choice, self.history.episodes))
 
     def _choice(self) -> Ints | None:
         policy, small = self.learned().policy, np.min_scalar_type(-self.task.spaces.actions.size)

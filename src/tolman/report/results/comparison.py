@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tolman.core.arrays import Floats, Ints
 from tolman.experiments.comparison import Comparison
 from tolman.experiments.statistics import with_interval
 from tolman.report.page import Page
@@ -14,6 +15,7 @@ from tolman.report.wording import counted, figures, short
 from tolman.report.writing import Summary
 
 _MOST_NAMED = 3
+_FEWEST_EPISODES = 10  # for a curve of their returns
 _MEANING = {"policy_value": "the value of the final policy", "total_reward": "the total while learning"}
 
 
@@ -70,7 +72,7 @@ def page(found: Comparison) -> Page:
         made.picture(
             _draw(rows, found.scored.filter(problem=problem), found.metric),
             "Left: the score of each seed, and their interquartile mean with its interval. "
-            "Right: what a step paid while learning, in the same way and the same colours.",
+            "Right: what was paid while learning, in the same way and the same colours.",
         )
         regret = " Regret is exact: the sum over a run's steps of V*(s) − Q*(s, a)." * (rows["mean_regret"].count() > 0)
         best = _readable(rows).select(name for name in rows.columns[1:] if rows[name].count())
@@ -96,6 +98,7 @@ def _draw(rows: pl.DataFrame, runs: pl.DataFrame, metric: str) -> Any:
     from tolman.report.style import GREY, count_along, figure
 
     made, (scores, curves) = figure(1, 2, height=max(3.4, 1 + 0.3 * rows.height))
+    episodic = bool((runs["episodes"] >= _FEWEST_EPISODES).all())
     for k, row in enumerate(rows.iter_rows(named=True)):
         own, colour = runs.filter(agent=row["agent"]), f"C{k}"
         if not own.height:
@@ -103,18 +106,26 @@ def _draw(rows: pl.DataFrame, runs: pl.DataFrame, metric: str) -> Any:
         scores.plot(own[metric], k + np.linspace(0.15, 0.35, own.height), ".", color=colour, alpha=0.4, markersize=4)
         scores.plot([row["lower"], row["upper"]], [k, k], color=colour, linewidth=3)
         scores.plot(row["score"], k, "o", color=colour)
-        steps = np.array([0, *own["curve_steps"][0]])
-        pairs = own.select("curve_steps", "curve_total").head(200).iter_rows()
-        rates = np.diff([np.interp(steps, [0, *at], [0, *total]) for at, total in pairs]) / np.diff(steps)
+        steps = own["curve_steps"][0].to_numpy()
+        rates = np.array([_curve(run, steps, episodic) for run in own.head(200).iter_rows(named=True)])
         middle, lower, upper = np.array([with_interval(column) for column in rates.T]).T
-        curves.plot(steps[1:], middle, color=colour, marker=".")
-        curves.fill_between(steps[1:], lower, upper, color=colour, alpha=0.2, linewidth=0)
+        curves.plot(steps, middle, color=colour, marker=".")
+        curves.fill_between(steps, lower, upper, color=colour, alpha=0.2, linewidth=0)
     if metric == "policy_value" and rows["optimum"].count():
         scores.axvline(rows["optimum"][0], color=GREY, linestyle="--", label="optimum")
         scores.legend(loc="lower left", bbox_to_anchor=(0, 1))
     scores.set(xlabel=_MEANING[metric], ylim=(rows.height - 0.4, -0.4))
     scores.locator_params(axis="x", nbins=5)
     scores.set_yticks(range(rows.height), [short(agent) for agent in rows["agent"]])
-    curves.set_ylabel("reward or cost per step")
+    curves.set_ylabel(f"reward or cost per {'episode' if episodic else 'step'}")
     count_along(curves, "steps", log=True)
     return made
+
+
+def _curve(run: dict[str, Any], steps: Ints, episodic: bool) -> Floats:
+    """What an episode, or else a step, paid on the way to each of `steps`. Often every step pays the same."""
+    at, returns = np.array(run["curve_steps"]), np.array(run["curve_return"], float)
+    if episodic:
+        return np.asarray(np.interp(steps, at[np.isfinite(returns)], returns[np.isfinite(returns)]))
+    totals = np.interp(steps, [0, *at], [0, *run["curve_total"]])
+    return np.asarray(np.diff(totals, prepend=0) / np.diff(steps, prepend=0))
