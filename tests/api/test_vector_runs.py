@@ -83,6 +83,17 @@ def test_a_champion_is_not_kept_by_its_first_few_episodes():
         assert sorted(standings.seeds) == list(range(100))
 
 
+def test_a_champion_with_a_short_record_plays_on_once_the_run_has_doubled():
+    standings = Standings(0, [9.0] * 5, decided=True, seeds=[*range(5)], crowned=1000)
+    standings.open(1999)
+    assert (standings.resitting, standings.next_seed()) == (False, 0)
+    standings.open(2000)
+    assert (standings.resitting, standings.next_seed()) == (True, 5)
+    standings.scores += [0.0] * 5
+    assert not standings.has_lost()
+    assert np.mean(standings.closed(2200).best) == 4.5
+
+
 def test_a_saved_policy_acts_as_it_did_and_the_compiled_actor_agrees(tmp_path):
     run = tolman.train("Pendulum-v1", "sarsa", steps=200_000)
     run.policy.save(tmp_path / "policy.tolman")

@@ -48,6 +48,13 @@ class Standings:
     began: int | None = None  # the step at which the open exam did
     decided: bool = False  # whether any two policies have differed yet
     seeds: list[int] = field(default_factory=list)  # of the best's episodes, which are numbered from 0
+    crowned: int = 0  # the step at which the best's record was last added to
+    resitting: bool = False  # whether the candidate is the best itself
+
+    def open(self, steps: int) -> None:
+        """A short record flatters the policy that it chose, so the best plays on each time that the run has doubled."""
+        self.began, self.resitting = steps, 0 < len(self.best) < _MOST_EPISODES and steps >= 2 * self.crowned
+        self.scores = self.best[:] if self.resitting else []
 
     def next_seed(self) -> int:
         n = len(self.scores)
@@ -63,7 +70,7 @@ class Standings:
         """
         n = len(self.scores)
         if n > len(self.best):
-            return self.tied() and self.scores[-1] < min(self.best)
+            return not self.resitting and self.tied() and self.scores[-1] < min(self.best)
         if n < 3:
             return False
         lead = np.subtract(self.scores, self.best[:n])
@@ -84,7 +91,7 @@ class Standings:
         k = len(self.scores)
         best = self.best[k:] + self.best[:k] if lost else self.scores
         seeds = self.seeds[k:] + self.seeds[:k] if lost else [*self.seeds, *range(len(self.seeds), k)]
-        return Standings(steps + gap, best, decided=decided, seeds=seeds)
+        return Standings(steps + gap, best, decided=decided, seeds=seeds, crowned=self.crowned if lost else steps)
 
 
 class Examined(Training):
@@ -108,7 +115,7 @@ class Examined(Training):
         if self.standings.began is not None:
             return self._examine(most)
         if self.practise(most) and self.steps >= self.standings.due:
-            self.standings.began = self.steps
+            self.standings.open(self.steps)
             self._call_candidate()
 
     def practise(self, most: int) -> bool:
@@ -132,7 +139,7 @@ class Examined(Training):
             self.stage.host.seed = None
 
     def _call_candidate(self) -> None:
-        self.candidate = self.course.policy()
+        self.candidate = self.champion if self.champion and self.standings.resitting else self.course.policy()
         self.actor: Actor = self.candidate.actor(self.task.spaces, scoring_discount(self.task.discount))
 
     def _examine(self, most: int) -> None:
