@@ -18,6 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from runpy import run_path
 from typing import NamedTuple
 
+import polars as pl
+
 import tolman
 from benchmarks import inputs
 from benchmarks.timing import once, table, versions
@@ -79,6 +81,32 @@ def optimize(n):
     return tolman.optimize_trajectory(*map(barge.get, ("dynamics", "cost", "x0", "u_init")), bounds=barge["bounds"])
 
 
+def recede(n):
+    dynamics, cost, x0, u_init = map(run_path("barge.py").get, ("dynamics", "cost", "x0", "u_init"))
+    return tolman.steer(
+        tolman.receding_horizon(dynamics, cost, x0, u_init, bounds=(-1, 1)), dynamics, cost, x0, steps=n
+    )
+
+
+def fit_values(n):
+    return tolman.fit_values(*map(run_path("barge.py").get, ("dynamics", "cost", "states", "controls")))
+
+
+def imitating(method):
+    def call(n):
+        return tolman.imitate("demos.npz", method=method)
+
+    return Case(f"imitate, {method}", 100, "samples", f"imitate demos.npz --method {method}", call, inputs.spirals)
+
+
+def inferring(method):
+    def call(n):
+        return tolman.infer_reward(warehouse(), "log.csv", method=method)
+
+    command = f"infer-reward {MAP} log.csv --method {method}"
+    return Case(f"infer-reward, {method}", 100, "cells", command, call, inputs.expert_log)
+
+
 def cases():
     yield solving("auto", 40_000, "")
     yield solving("total", 40_000, "--discount 1", discount=1)
@@ -104,6 +132,14 @@ def cases():
         f"evaluate policy.tolman {MAP}",
         lambda n: tolman.evaluate("policy.tolman", warehouse()),
         inputs.saved_policy,
+    )
+    yield Case(
+        "look-ahead",
+        40_000,
+        "cells",
+        f"look-ahead {MAP} values.csv",
+        lambda n: tolman.look_ahead(warehouse(), pl.read_csv("values.csv")["value"]),
+        inputs.values,
     )
     yield Case(
         "sample",
@@ -139,22 +175,27 @@ def cases():
         inputs.springs,
     )
     yield Case("optimize-trajectory", 500, "steps", "optimize-trajectory barge.py", optimize, inputs.barge)
-    yield Case("align", 500, "samples", "align demos.npz", lambda n: tolman.align("demos.npz"), inputs.spirals)
-    yield Case("imitate", 100, "samples", "imitate demos.npz", lambda n: tolman.imitate("demos.npz"), inputs.spirals)
     yield Case(
-        "infer-reward",
-        100,
-        "cells",
-        f"infer-reward {MAP} log.csv",
-        lambda n: tolman.infer_reward(warehouse(), "log.csv"),
-        inputs.expert_log,
+        "receding-horizon", 100, "steps", "receding-horizon barge.py --steps {n}", recede, lambda n: inputs.barge(30)
     )
+    yield Case("fit-values", 1000, "states", "fit-values barge.py", fit_values, inputs.barge)
+    yield Case("align", 500, "samples", "align demos.npz", lambda n: tolman.align("demos.npz"), inputs.spirals)
+    yield from map(imitating, ["auto", "clone", "mixture", "track"])
+    yield from map(inferring, ["max-margin", "projection", "linear-programme", "max-entropy"])
+    yield Case("airshow", 10, "flights", "airshow --flights {n}", lambda n: tolman.airshow(flights=n))
     yield Case(
         "backgammon train",
         500,
         "games",
         "backgammon train --games {n} --against none -o p.tolman",
         lambda n: backgammon.train(n),
+    )
+    yield Case(
+        "backgammon match",
+        200,
+        "games",
+        "backgammon match pretrained random --games {n}",
+        lambda n: backgammon.match(backgammon.Player.pretrained(), "random", games=n),
     )
     yield Case("study", 5, "runs", "study cliff --set runs={n}", None)
 

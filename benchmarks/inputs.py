@@ -29,6 +29,11 @@ def saved_policy(cells):
     tolman.solve(warehouse(cells)).policy.save("policy.tolman")
 
 
+def values(cells):
+    best = tolman.solve(mdp := warehouse(cells))
+    pl.DataFrame(mdp.states.columns("state", np.arange(mdp.n_states)) | {"value": best.values}).write_csv("values.csv")
+
+
 def shop_log(episodes):
     tolman.sample(tolman.load("inventory", capacity=8), episodes=episodes, time_limit=20).write_csv("log.csv")
 
@@ -66,6 +71,7 @@ def barge(steps):
         "def dynamics(x, u):\n    return x[0] + 0.1 * x[1], x[1] + 0.1 * (u[0] - x[1] * abs(x[1]))\n"
         "def cost(x, u, t):\n    return (x[0] - 5) ** 2 + u[0] ** 2\n"
         f"x0, u_init, bounds = [0, 0], np.zeros(({steps}, 1)), (-1, 1)\n"
+        f"states, controls = np.random.default_rng(0).uniform([-5, -2], [15, 2], ({steps}, 2)), [-1, 0, 1]\n"
     )
 
 
