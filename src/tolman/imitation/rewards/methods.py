@@ -70,7 +70,7 @@ METHODS: dict[str, Callable[[World, Settings], Fit]] = {
 def _apprenticed(world: World, rule: Rule, settings: Settings) -> Fit:
     """Where luck matters, a first fit only supplies the expert's choices in the states that were never shown."""
     if isinstance(world, Planned) and luck.matters(world):
-        guess = world.chances(world.respond(_matched(world, rule, settings).weights).policy)
+        guess = world.chances(world.respond(_matched(world, apprenticeship.max_margin, settings).weights).policy)
         world.expert = world.expected(luck.choices(world.mdp, world.seen, guess))
     return _matched(world, rule, settings)
 
