@@ -10,6 +10,7 @@ from tolman.core.arrays import Bools, Floats, Ints, floats
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Labels, Numbered, labels_for
 from tolman.core.sorting import stable_order
+from tolman.core.threads import in_parallel
 from tolman.problems import dense
 from tolman.problems.dynamics import Dynamics, checked, group_pairs, indices, narrow, pair_keys
 
@@ -26,7 +27,8 @@ def from_outcomes(
     keys = pair_keys(states, actions, s, a)
     if (keys[1:] < keys[:-1]).any():
         order = stable_order(keys)
-        keys, s_next, p, r, ends = keys[order], s_next[order], p[order], r[order], None if ends is None else ends[order]
+        keys, s_next, p, r = in_parallel(lambda column: column[order], (keys, s_next, p, r))
+        ends = None if ends is None else ends[order]
     first_outcome = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
     pairs = _grouped(states, actions, keys[first_outcome[:-1]])
     return checked(Dynamics(states, actions, *pairs, np.empty(0), first_outcome, narrow(s_next), p, r, ends))
