@@ -1,4 +1,4 @@
-"""Writes the files that `everything` times the verbs on. None of these was used to tune anything."""
+"""Writes the files that `everything` times the verbs on."""
 
 from pathlib import Path
 

@@ -42,7 +42,7 @@ def measured(n_rows, path):
     for form, change in FORMS.items():
         change(rows).write_csv(path)
         peer, ours = race(
-            {"polars": lambda: len(pl.read_csv(path)), "tolman": lambda: tolman.load(path).n_states}, 2
+            {"polars": lambda: len(pl.read_csv(path)), "tolman": lambda: tolman.load(path).n_states}, 3
         ).values()
         yield form, ours.result, peer.wall, ours.wall, ours.wall / peer.wall, ours.cpu / peer.cpu
 
