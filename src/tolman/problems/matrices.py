@@ -27,7 +27,8 @@ def from_outcomes(
     keys = pair_keys(states, actions, s, a)
     if (keys[1:] < keys[:-1]).any():
         order = stable_order(keys)
-        keys, s_next, p, r = in_parallel(lambda column: column[order], (keys, s_next, p, r))
+        columns: list[Any] = [keys, s_next, p, r]
+        keys, s_next, p, r = in_parallel(lambda column: column[order], columns)
         ends = None if ends is None else ends[order]
     first_outcome = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
     pairs = _grouped(states, actions, keys[first_outcome[:-1]])
