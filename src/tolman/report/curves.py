@@ -28,6 +28,8 @@ def show_learning(page: Page, run: Run) -> None:
         caption = (
             f"Left: the exact value of the greedy policy as it was learned. Right: {caption[0].lower()}{caption[1:]}"
         )
+    if run.agent == "contest":
+        caption += " Two learners took turns, so the curve jumps between them."
     page.heading("Learning")
     page.picture(made, caption)
 
