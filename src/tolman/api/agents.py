@@ -33,10 +33,10 @@ def build(agent: str | Callable[..., Any], task: Task, settings: dict[str, Any],
     if isinstance(builder, type) or not callable(builder):
         raise SettingError("An agent of your own is a function that takes a task and returns a part, not the class.")
     name = agent if isinstance(agent, str) else getattr(builder, "__name__", "custom")
-    settings = with_defaults(name, builder, settings)
-    if not is_ours(builder) and needed_arguments(builder) != 1:
+    settings, custom = with_defaults(name, builder, settings), not is_ours(builder)
+    if custom and needed_arguments(builder) != 1:
         raise SettingError(f"{name} is no agent: an agent's function takes one task, and then keyword-only settings.")
-    made, custom = builder(task, **settings), not is_ours(builder)
+    made = builder(task, **settings)
     if not custom and callable(agent):
         name = name.replace("_", "-")
     guarded = supervised(made, task) if custom and not isinstance(made, Course) else made
@@ -51,7 +51,8 @@ def needed_arguments(function: Callable[..., Any]) -> int:
 
 def _choose(task: Task, given: dict[str, Any], exams: bool) -> tuple[str, dict[str, Any]]:
     """What `auto` picks, or if that lacks the settings that were given, the first agent that has them."""
-    choices = [*auto.choices(task, exams), *((name, {}) for name in AGENTS)]
+    suited = auto.choices(task, exams)
+    choices = [*suited, *((name, {}) for name in AGENTS)]
     able = (choice for choice in choices if given.keys() <= settings_of(agent_builder(choice[0])).keys())
-    name, settings = next(able, auto.choices(task, exams=False)[0])
+    name, settings = next(able, suited[-1])
     return name, settings | given

@@ -24,10 +24,10 @@ def prepare(output: Path | None, report: Path | None, *others: Path | None, inpu
     """Refuse, before the work starts, files that could not be written or that would replace an input or each other."""
     require_page_name(report)
     read = [file for name in inputs if name for file in _files_named(str(name))]
-    written = [path.expanduser().resolve() for path in (output, report, *others) if path]
-    for path in filter(None, (output, report, *others)):
+    paths = [path for path in (output, report, *others) if path]
+    written = [path.expanduser().resolve() for path in paths]
+    for path, target in zip(paths, written, strict=True):
         require_writable(path)
-        target = path.expanduser().resolve()
         if written.count(target) > 1 or (target.exists() and any(map(target.samefile, read))):
             raise FileError(f"Writing {path} would overwrite another file that this command names.")
 

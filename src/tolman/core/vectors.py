@@ -167,11 +167,16 @@ class Vectors(Labels):
     def label(self, number: int) -> Any:
         return self.coding.read(self.rows[number])
 
+    @property
+    def own_names(self) -> Sequence[Any]:
+        """The user's keys, if each coordinate has one. Otherwise empty."""
+        keys = getattr(self.coding, "keys", ())
+        return keys if len(keys) == len(self.low) else ()
+
     def names(self, name: str) -> list[str]:
         """A name for each coordinate."""
-        keys = getattr(self.coding, "keys", ())
-        if len(keys) == len(self.low):
-            return [f"{name}_{key}" for key in keys]
+        if self.own_names:
+            return [f"{name}_{key}" for key in self.own_names]
         return [name] if len(self.low) == 1 else [f"{name}_{i}" for i in range(len(self.low))]
 
     def columns(self, name: str, numbers: Ints) -> dict[str, Sequence[Any] | Array]:

@@ -65,9 +65,7 @@ def show_episode(page: Page, spaces: Spaces, states: Floats, actions: Any, rewar
 
 
 def _names(states: Vectors) -> list[str]:
-    """The user's own, where each coordinate has one."""
-    keys = getattr(states.coding, "keys", ())
-    return list(map(short, keys)) if len(keys) == len(states.low) else states.names("state")
+    return list(map(short, states.own_names)) or states.names("state")
 
 
 def _slices(policy: FunctionPolicy, visited: Floats) -> list[list[int]]:

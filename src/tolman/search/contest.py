@@ -51,12 +51,12 @@ def contest(task: Task, *, favourite: str = "q-learning", needs: int = 0) -> Con
 class Contest(Searching):
     def __init__(self, stage: Stage, contenders: Contenders, rng: Rng) -> None:
         super().__init__(stage, contenders.favourite, rng)
-        self.courses, self.needs = (contenders.favourite, contenders.rival), contenders.needs
+        self.rival, self.needs = contenders.rival, contenders.needs
         self.rival_steps, self.rival_leads = 0, False
 
     @property
     def rivals_turn(self) -> bool:
-        return self.course is self.courses[1]
+        return self.course is self.rival
 
     @property
     def share(self) -> float:
@@ -64,7 +64,7 @@ class Contest(Searching):
         length = self.steps / (self.history.episodes + len(self.returns))
         if max(self.task.steps or 0, self.steps) < self.needs * min(length, self.stage.time_limit or LONGEST_TRIAL):
             return 0
-        return 1 / 2 if self.rival_leads else 1 / 3 if self.courses[1].generation < _FAIR_CHANCE else 1 / 10
+        return 1 / 2 if self.rival_leads else 1 / 3 if self.rival.generation < _FAIR_CHANCE else 1 / 10
 
     def work(self, most: int) -> None:
         steps, champion, examining = self.steps, self.champion, self.standings.began is not None
@@ -75,19 +75,22 @@ class Contest(Searching):
             self._take_turn(self.rival_steps < self.share * self.steps)
 
     def _take_turn(self, rival: bool) -> None:
-        self.course, self.agent = self.courses[rival], self.courses[rival].agent
+        self.course = self.rival if rival else self.main
+        self.agent = self.course.agent
+
+    @property
+    def waiting(self) -> Course:
+        return self.main if self.rivals_turn else self.rival
 
     def to_saved(self) -> Saved:
-        waiting = self.courses[not self.rivals_turn]
         return super().to_saved() | {
             "rival": [self.rivals_turn, self.rival_steps, self.rival_leads],
-            "waiting": {"agent": snapshot(waiting.agent), "course": waiting.to_saved()},
+            "waiting": {"agent": snapshot(self.waiting.agent), "course": self.waiting.to_saved()},
         }
 
     def restore(self, saved: Saved, same_world: bool) -> None:
         rivals_turn, self.rival_steps, self.rival_leads = saved["rival"]
-        waiting = self.courses[not rivals_turn]
-        restored(waiting.agent, saved["waiting"]["agent"])
-        waiting.restore(saved["waiting"]["course"])
         self._take_turn(rivals_turn)
+        restored(self.waiting.agent, saved["waiting"]["agent"])
+        self.waiting.restore(saved["waiting"]["course"])
         super().restore(saved, same_world)

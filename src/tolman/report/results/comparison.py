@@ -77,7 +77,7 @@ def page(found: Comparison) -> Page:
         regret = " Regret is exact: the sum over a run's steps of V*(s) − Q*(s, a)." * (rows["mean_regret"].count() > 0)
         best = _readable(rows).select(name for name in rows.columns[1:] if rows[name].count())
         made.table(best, f"Each agent at its best settings.{regret}")
-        if (beats := found.beats.filter(problem=problem) if found.beats.height else found.beats).height:
+        if (beats := found.beats.filter(problem=problem)).height:
             table = beats.with_columns(pl.col("chance").round(2), other="over " + pl.col("other"))
             made.table(
                 table.pivot("other", index="agent", values="chance", sort_columns=True),
