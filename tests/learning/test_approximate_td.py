@@ -68,7 +68,7 @@ def test_true_online_sarsa_is_the_online_lambda_return_algorithm():
         ("MountainCar-v0", 1e6, -105),
         ("MountainCarContinuous-v0", 5e5, 93),
         ("Pendulum-v1", 1e6, -200),
-        ("Acrobot-v1", 1e6, -100),
+        ("Acrobot-v1", 1e6, -90),
     ],
 )
 def test_auto_solves_classic_control(name, steps, bar):

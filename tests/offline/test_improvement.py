@@ -69,11 +69,13 @@ def test_held_out_episodes_have_no_say_in_the_policy(found):
     assert all(spoilt.policy(state) is None for state in range(40))
 
 
-def test_only_the_seed_matters_and_not_the_order_or_the_units(found):
-    scaled = LOG.sample(fraction=1, shuffle=True, seed=0).with_columns(reward=1 - 1e-6 * pl.col("cost")).drop("cost")
+@pytest.mark.parametrize(("origin", "rel"), [(0, 1e-5), (1, 1e-3)])
+def test_only_the_seed_matters_and_not_the_order_or_the_units(found, origin, rel):
+    shuffled = LOG.sample(fraction=1, shuffle=True, seed=0)
+    scaled = shuffled.with_columns(reward=origin - 1e-6 * pl.col("cost")).drop("cost")
     other = tolman.improve(scaled, discount=0.9)
     assert (other.policy.choice == found.policy.choice).all()
-    assert other.gain_lower == pytest.approx(1e-6 * found.gain_lower, rel=1e-3)
+    assert other.gain_lower == pytest.approx(1e-6 * found.gain_lower, rel=rel)
     assert tolman.improve(LOG, discount=0.9, seed=1).gain != found.gain
 
 
