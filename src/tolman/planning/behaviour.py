@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tolman.core.arrays import Floats
-from tolman.planning.chains import InducedChain, chains_at, choices_in, stage, step_forward
+from tolman.planning.chains import InducedChain, chains_at, choices_in, stage
 from tolman.planning.criteria import Criterion
+from tolman.planning.factored_chain import FactoredChain
 from tolman.planning.long_run import ReachedChain
 from tolman.planning.semi_markov import uniformised
 from tolman.problems.mdp import MDP
@@ -95,9 +96,15 @@ class Behaviour:
         return total
 
     @functools.cached_property
-    def reached(self) -> ReachedChain:
+    def reached(self) -> ReachedChain | FactoredChain:
         """For an infinite horizon, and steps of one length."""
-        return ReachedChain(self._chain.rows, self.mdp.start)
+        if not self._chain.exogenous:
+            return ReachedChain(self._chain.rows, self.mdp.start)
+        return FactoredChain(self._chain.forward, self.mdp.start, self._multiplied_out)
+
+    def _multiplied_out(self) -> ReachedChain:
+        chain = InducedChain.of(self.mdp, choices_in(self.mdp, self.policy), factored=False)
+        return ReachedChain(chain.rows, self.mdp.start)
 
     @functools.cached_property
     def discounted_visits(self) -> Floats:
@@ -108,11 +115,12 @@ class Behaviour:
         x = self.mdp.start
         for chain in chains_at(self.mdp, self.policy, range(self.criterion.horizon or 0)):
             yield chain, x
-            x = _after(chain, x)
+            x = chain.forward(x)
 
     @functools.cached_property
     def _chain(self) -> InducedChain:
-        return InducedChain.of(self.mdp, choices_in(self.mdp, self.policy))
+        """A total is infinite if any endless loop is reached, however rarely. Only the whole matrix shows that."""
+        return InducedChain.of(self.mdp, choices_in(self.mdp, self.policy), factored=self.criterion.kind != "total")
 
     @functools.cached_property
     def _by_time(self) -> "Behaviour":
@@ -135,14 +143,9 @@ class Behaviour:
             under_way += going_on
             by_action += chain.by_action(going_on)
         if terminal is not None:
-            last = _after(chain, x)
+            last = chain.forward(x)
             sums[0] += gamma ** (t + 1) * (last[last > 0] @ terminal[last > 0])
         return _OverHorizon(sums, visits / (t + 1), _as_shares(under_way, by_action))
-
-
-def _after(chain: InducedChain, x: Floats) -> Floats:
-    """The distribution a step later. A state with no action keeps its share."""
-    return step_forward(chain.rows, x) + x * ~chain.acting
 
 
 def _as_shares(states: Floats, actions: Floats) -> TimeShares:

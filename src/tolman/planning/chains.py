@@ -11,21 +11,44 @@ from tolman.core.policy import StochasticPolicy, TablePolicy
 from tolman.core.rules import Choices, choices
 from tolman.core.sorting import ranges
 from tolman.jit.compiled import hot_kernel
-from tolman.planning.backup import PairRows, rows_of, scatter
-from tolman.problems.mdp import MDP
+from tolman.planning.backup import PairRows, back_up_pairs, rows_of, scatter
+from tolman.problems.mdp import MDP, StepMDP
+from tolman.problems.steps.exogenous import apply_chains, expected_next
 
 
 @dataclass(frozen=True, eq=False)
 class InducedChain:
-    """Pair k of `model` is taken with probability `weights[k]`. A terminal state keeps its loop, if it has one."""
+    """Pair k of `model` is taken with probability `weights[k]`. A terminal state keeps its loop, if it has one.
+
+    Where `exogenous` has the chains of some variables, `model` and `rows` hold those still, and they move afterwards.
+    """
 
     model: MDP
     weights: Floats
+    exogenous: tuple[Floats, ...] = ()
 
     @classmethod
-    def of(cls, mdp: MDP, taken: Choices) -> "InducedChain":
+    def of(cls, mdp: MDP, taken: Choices, factored: bool = True) -> "InducedChain":
         model = mdp if mdp.stored else mdp.only(taken.s, taken.a)
+        if factored and isinstance(model, StepMDP) and (chains := model.process.functions.chains):
+            held = model.held_still()
+            return cls(held, pair_weights(held, taken), chains)
         return cls(model, pair_weights(model, taken))
+
+    def forward(self, x: Floats) -> Floats:
+        """The distribution a step later. A state with no action keeps its share."""
+        return self._moved(step_forward(self.rows, x)) + x * ~self.acting
+
+    def backed_up(self, v: Floats, gamma: float) -> Floats:
+        """r + γ P v. Both vectors end with the sink's 0."""
+        new, w = np.zeros(len(v)), np.append(expected_next(self.exogenous, v[:-1]), 0.0)
+        back_up_pairs(self.rows, w, gamma, new[:-1])
+        return new
+
+    @property
+    def longest(self) -> int:
+        """The most terms that are added up in a backup."""
+        return self.rows.longest + sum(map(len, self.exogenous))
 
     @functools.cached_property
     def rows(self) -> PairRows:
@@ -51,7 +74,10 @@ class InducedChain:
     def ended(self, x: Floats) -> Floats:
         """The part of a step from the distribution x that ends the episode, by the state in which it does."""
         s, s_next, p = self._endings
-        return np.bincount(s_next, p * x[s], len(x)).astype(float)
+        return self._moved(np.bincount(s_next, p * x[s], len(x)).astype(float))
+
+    def _moved(self, x: Floats) -> Floats:
+        return apply_chains([P.T.copy() for P in self.exogenous], x)
 
     @functools.cached_property
     def _taken(self) -> Ints:

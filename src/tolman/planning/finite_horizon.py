@@ -12,7 +12,7 @@ from tolman.core.arrays import Floats, require_memory
 from tolman.core.errors import ProblemError, SettingError
 from tolman.core.progress import progress
 from tolman.jit.threads import over_ranges
-from tolman.planning.backup import back_up_pairs, rounding, rows_of, sweep
+from tolman.planning.backup import rounding, rows_of, sweep
 from tolman.planning.behaviour import Behaviour
 from tolman.planning.chains import actions_of, chains_at, stage, steps_covered
 from tolman.planning.criteria import Criterion, SolverResult
@@ -69,9 +69,9 @@ def horizon_values(mdp: MDP, policy: object, criterion: Criterion, every_step: b
     v, bound = np.append(np.zeros(mdp.n_states) if criterion.terminal is None else criterion.terminal, 0.0), 0.0
     steps, kept = range(horizon - 1, -1, -1), []
     for t, chain in zip(steps, chains_at(mdp, policy, steps), strict=True):
-        after, v = v if gamma else np.zeros(len(v)), np.zeros(len(v))
-        back_up_pairs(chain.rows, after, gamma, v[:-1])
-        bound = gamma * bound + rounding(chain.rows.longest, max(_finite_size(v), _finite_size(after)))
+        after = v if gamma else np.zeros(len(v))
+        v = chain.backed_up(after, gamma)
+        bound = gamma * bound + rounding(chain.longest, max(_finite_size(v), _finite_size(after)))
         if len(idle := np.flatnonzero(~chain.acting)):
             model = stage(mdp, t)
             v[idle] = np.where(model.terminal[idle], gamma * after[idle], np.nan)

@@ -303,6 +303,10 @@ class StepMDP(MDP):
         model = replace(model, infeasible=None if model.infeasible is None else self.infeasible)
         return replace(self._with_arrays(model, measures), given_start=self.start)
 
+    def held_still(self) -> MDP:
+        """The model in full, as it would be if its exogenous variables never moved."""
+        return self._with_arrays(*self.process.listed(by_reward=False, moving=False))
+
     @property
     def measure_names(self) -> tuple[str, ...]:
         return tuple(self.process.functions.measures)

@@ -7,18 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from tolman.core.arrays import Floats, Sparse
+from tolman.core.arrays import Bools, Floats, Sparse
 from tolman.jit.compiled import vector_kernel
 from tolman.jit.threads import over_ranges
 
 
 def expected_next(chains: Sequence[Floats], v: Floats) -> Floats:
-    """In each state, the mean of v once the exogenous variables have moved. It is -∞ if that may happen."""
-    if chains and v.min() == -np.inf:
-        blocked = v == -np.inf
-        may_be_blocked = apply_chains(chains, blocked.astype(float)) > 0
-        return np.where(may_be_blocked, -np.inf, apply_chains(chains, np.where(blocked, 0.0, v)))
-    return apply_chains(chains, v)
+    """In each state, the mean of v once the exogenous variables have moved. It is ±∞ or NaN if that may happen."""
+    if not chains or (finite := np.isfinite(v)).all():
+        return apply_chains(chains, v)
+    mean = apply_chains(chains, np.where(finite, v, 0.0))
+    for value, where in (-np.inf, v == -np.inf), (np.inf, v == np.inf), (np.nan, np.isnan(v)):
+        if where.any():
+            with np.errstate(invalid="ignore"):
+                mean[apply_chains(chains, where.astype(float)) > 0] += value
+    return mean
+
+
+def always(chains: Sequence[Floats], holds: Bools) -> Bools:
+    """The states in which something holds, and will hold however the exogenous variables move."""
+    count = len(holds)
+    while chains and count > (count := int(holds.sum())) > 0:
+        holds = holds & (apply_chains(chains, np.where(holds, 0.0, 1.0)) == 0)
+    return holds
 
 
 def apply_chains(chains: Sequence[Floats], v: Floats) -> Floats:

@@ -54,19 +54,19 @@ def _list(source: StepOutcomes, out: Listing, by_reward: bool) -> int:
     return j
 
 
-def exogenous_mover(functions: StepFunctions) -> Callable[[Listing], Listing]:
+def exogenous_mover(chains: tuple[Floats, ...]) -> Callable[[Listing], Listing]:
     """A function that multiplies each outcome of a listing by the moves of the exogenous variables."""
-    if not functions.chains:
+    if not chains:
         return lambda listing: listing
-    P = joint_chain(functions.chains)
+    P = joint_chain(chains)
 
     def moved(listing: Listing) -> Listing:
-        level = np.repeat(listing.s % functions.n_exogenous, listing.length)
+        level = np.repeat(listing.s % P.shape[0], listing.length)
         counts = np.diff(P.indptr)[level]
         moves, before = ranges(P.indptr[level], counts), np.repeat(listing.next_state, counts)
         shift = P.indices[moves] - np.repeat(level, counts)
         return listing._replace(
-            length=listing.length * np.diff(P.indptr)[listing.s % functions.n_exogenous],
+            length=listing.length * np.diff(P.indptr)[listing.s % P.shape[0]],
             next_state=np.where(before < 0, before - shift, before + shift).astype(np.int32),
             probability=np.repeat(listing.probability, counts) * P.data[moves],
             outcome_reward=np.repeat(listing.outcome_reward, counts if len(listing.outcome_reward) else 0),

@@ -13,6 +13,7 @@ from tolman.problems.sparse_model import SparseModel
 from tolman.problems.steps.backups import StepBackups, SweepOptions
 from tolman.problems.steps.blocks import in_blocks, shares
 from tolman.problems.steps.compiling import Pricing, StepRunner
+from tolman.problems.steps.exogenous import always
 from tolman.problems.steps.functions import StepFunctions
 from tolman.problems.steps.listing import Listing, exogenous_mover, list_pairs, stored_model
 from tolman.problems.steps.outcomes import StepOutcomes
@@ -105,14 +106,19 @@ class StepProcess:
         has_short_rows = outcomes <= _SHORT_ROW * pairs and self.width <= 64 and self.n_pairs <= _MOST_SHORT_ROWS
         return self.n_pairs <= 8 * _MOST_SHORT_ROWS and (outcomes <= MOST_LISTED or has_short_rows)
 
-    def listed(self, by_reward: bool) -> tuple[SparseModel, dict[str, Floats]]:
-        """The model in full, and its measures. With `by_reward`, each outcome keeps its own reward."""
-        if (each := self.functions.most_outcomes * self.mean_moves) * self.n_pairs > MOST_LISTED:
+    def listed(self, by_reward: bool, moving: bool = True) -> tuple[SparseModel, dict[str, Floats]]:
+        """The model in full, and its measures. With `by_reward`, each outcome keeps its own reward.
+
+        Unless `moving`, the exogenous variables stay as they are.
+        """
+        moves = self.mean_moves if moving else 1.0
+        if (each := self.functions.most_outcomes * moves) * self.n_pairs > MOST_LISTED:
             pairs, outcomes = self.estimated_size(by_reward)
+            outcomes *= moves / self.mean_moves
             what = f"This job reads the model in full. Listing its {outcomes:,.0f} or so outcomes"
             require_memory(what, _BYTES_PER_PAIR * pairs + (_BYTES_PER_OUTCOME + 8 * by_reward) * outcomes)
         self.prepare()
-        parts, moved = self._shares(self.n_pairs), exogenous_mover(self.functions)
+        parts, moved = self._shares(self.n_pairs), exogenous_mover(self.functions.chains if moving else ())
         sources = [self.source(measuring=True) for _ in parts]
 
         def block(thread: int, begin: int, end: int) -> Listing:
@@ -214,15 +220,14 @@ class StepProcess:
 
     @functools.cached_property
     def terminal(self) -> Bools:
-        """The states whose actions all loop with reward 0."""
+        """The states whose actions all loop with reward 0, wherever the exogenous variables may go."""
         best, choice, _ = self.survey()
-        stays = functools.reduce(np.kron, [np.diag(P) == 1 for P in self.functions.chains], np.ones(1, np.bool_))
-        s = np.flatnonzero((best == 0) & np.resize(stays, self.n_states))
+        s = np.flatnonzero(always(self.functions.chains, best == 0))
         s = np.setdiff1d(s, self._not_looping(s, choice[s]), assume_unique=True)
         every = np.repeat(s, self.width), np.tile(np.arange(self.width), len(s))
         terminal = np.zeros(self.n_states, np.bool_)
         terminal[s], terminal[self._not_looping(*every)] = True, False
-        return terminal
+        return always(self.functions.chains, terminal)
 
     def _not_looping(self, s: Ints, column: Ints) -> Ints:
         """The states of those of the pairs that may lead elsewhere, or pay."""
