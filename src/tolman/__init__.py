@@ -8,7 +8,7 @@ import ast
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The one list of public names. Type checkers and editors read it as imports, and `_public_names` as text.
 if TYPE_CHECKING:
