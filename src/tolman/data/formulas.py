@@ -27,7 +27,7 @@ _LONGEST = 400
 
 
 class Formula:
-    """A column's name, or a formula. A name with spaces or signs in it goes between `backticks`."""
+    """A column's name, or a formula. A name that could be read as arithmetic goes between `backticks`."""
 
     def __init__(self, text: str, table: Table) -> None:
         self.text, self._tree = text, _parse(text, table)
@@ -86,21 +86,34 @@ def _operation(node: ast.expr) -> tuple[Any, list[ast.expr]]:
     )
 
 
+def _phrases(columns: list[str]) -> list[str]:
+    """Patterns for names such as "Offer cost (€)", with or without the unit, that are no arithmetic. Longest first."""
+    names = {name for column in columns for name in (column, re.sub(r"\s*[(\[].*", "", column))}
+    phrases = sorted((name for name in names if re.search(r"\w(\s+\w|\s*[(\[?])", name)), key=len, reverse=True)
+    return [rf"(?<!\w){re.escape(phrase)}(?!\w)" for phrase in phrases]
+
+
 def _parse(text: str, table: Table) -> ast.expr:
     if text in table.columns or re.fullmatch(r"\s*[^\W\d][\w ]*", text):
         return ast.Name(text)
     quoted: dict[str, str] = {}
 
     def stand_in(match: re.Match[str]) -> str:
-        quoted[name := f"_quoted_{len(quoted)}"] = match[1]
+        if match["text"]:
+            return match[0]
+        quoted[name := f"_quoted_{len(quoted)}"] = match[0].strip("`")
         return name
 
     try:
         if len(text) > _LONGEST:
             raise SyntaxError(f"it has over {_LONGEST} characters")
-        tree = ast.parse(re.sub("`([^`]+)`", stand_in, text).strip(), mode="eval").body
+        pattern = "|".join([r"""(?P<text>'[^']*'|"[^"]*")""", "`[^`]+`", *_phrases(table.columns)])
+        tree = ast.parse(re.sub(pattern, stand_in, text, flags=re.IGNORECASE).strip(), mode="eval").body
     except (SyntaxError, ValueError) as error:
-        raise SettingError(f"{text!r:.200} is not a column of {table.name}, nor a formula: {error.args[0]}.") from None
+        raise SettingError(
+            f"{text!r:.200} is not a column of {table.name}, nor a formula: {error.args[0]}. "
+            f"The columns are {', '.join(table.columns):.500}."
+        ) from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             node.id = quoted.get(node.id, node.id)
