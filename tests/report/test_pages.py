@@ -7,6 +7,7 @@ import pytest
 
 import tolman
 from tolman.planning.criteria import Criterion
+from tolman.report.page import Page
 from tolman.report.writing import summary
 
 LABELS = ["<script>x</script>", "=1+1", "$x^$"]
@@ -63,3 +64,20 @@ def test_a_comparison_names_the_agent_that_leads(minimize):
     agents = [{"name": "sarsa", "label": "keen", "epsilon": 0.1}, {"name": "sarsa", "label": "wild", "epsilon": 1}]
     found = tolman.compare([arms], agents, seeds=3, steps=2000, metric="total_reward", workers=1)
     assert summary(found)[0].startswith("On arms, a run of keen beats one of wild 100% of the time.")
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of its range")
+def test_a_variable_with_few_values_gets_a_curve_for_each():
+    states, actions = {"stock": range(30), "supplier": ["up", "down"]}, {"order": range(30)}
+    model = tolman.MDP.from_step(
+        lambda s, a, w: (s, -abs(a.order - s.stock * (s.supplier == "up"))), states=states, actions=actions
+    )
+    curves = {line.get_label(): line.get_ydata().tolist() for line in tolman.solve(model).plot().axes[0].lines}
+    assert curves["up"][1:] == list(range(1, 30))
+    assert set(curves["down"]) == {0}
+
+
+def test_roundoff_is_shown_as_zero_only_beside_ordinary_numbers():
+    page = Page("", "", {}, {})
+    page.table(pl.DataFrame({"value": [1.4e-212, 0.5, None], "tiny": [1e-20, 2e-20, 0], "huge": [1e30, 1, 1e-12]}))
+    assert page.blocks[0]["rows"] == [("0", "1e-20", "1e+30"), ("0.5", "2e-20", "1"), ("", "0", "1e-12")]

@@ -16,7 +16,7 @@ from tolman.problems.mdp import MDP
 from tolman.problems.problem import Problem
 from tolman.report.page import MOST_ROWS, Page
 from tolman.report.style import VALUE_COLOURS, figure
-from tolman.report.wording import short
+from tolman.report.wording import short, without_roundoff
 
 _MAX_POINTS = 5000
 _MAX_TICK_LABELS = 30
@@ -64,7 +64,7 @@ def draw_states(
     """`choice` is the number of each state's action, or -1. Whole numbers are counts, and get a logarithmic scale."""
     if grid is None:
         return _along_states(states, values, choice, actions, label)
-    return _on_grid(grid, values, choice, label)
+    return _on_grid(grid, without_roundoff(values), choice, label)
 
 
 def left_out(states: Labels, grid: Grid | None, choice: Ints | None = None) -> str:

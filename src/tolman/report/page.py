@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import tolman
 from tolman.core.files import PathLike, replacing
-from tolman.report.wording import figures
+from tolman.report.wording import figures, without_roundoff
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,7 +48,7 @@ class Page:
         total, shown = total or table.height, table.head(MOST_ROWS)
         if total > shown.height:
             caption += f" The first {shown.height:,} of {total:,} rows are shown."
-        rows = [list(map(_cell, row)) for row in shown.rows()]
+        rows = list(zip(*map(_cells, shown), strict=True))
         self.blocks.append({"kind": "table", "columns": table.columns, "rows": rows, "text": caption})
 
     def widget(self, markup: str, data: Any, caption: str) -> None:
@@ -75,7 +75,6 @@ def _png(figure: "Figure") -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return figures(value)
-    return "" if value is None else value
+def _cells(column: "pl.Series") -> list[object]:
+    cells = map(figures, without_roundoff(column.to_numpy())) if column.dtype.is_float() else column.to_list()
+    return ["" if is_empty else cell for cell, is_empty in zip(cells, column.is_null(), strict=True)]

@@ -18,6 +18,7 @@ from tolman.report.style import VALUE_COLOURS, figure
 from tolman.report.wording import figures, short
 
 _MOST_SLICES = 3
+_MOST_CURVES = 7
 _MOST_MARGINALS = 9
 _MOST_NAMED = 20
 _MOST_CELLS = 500  # along an axis
@@ -58,6 +59,10 @@ def show_over_variables(page: Page, mdp: MDP, choice: Ints | None, values: Float
             layers.append(_Layer("share of the time", shares, "Purples", is_share=True))
         if len(axes) == 1:
             picture, caption = _along(axes[0], layers), "The action, the value and the share of the time in each state."
+        elif curves := _as_curves(axes, layers):
+            x, by = curves
+            picture = _along(x, layers, by)
+            caption = f"The action and the value{when}, and the share of the time, over {x.name} for each {by.name}."
         else:
             x, y, *others = _by_interest(axes, shares)
             if len(x.values) * len(y.values) > _LARGEST_MAP:
@@ -81,6 +86,14 @@ def _layers(mdp: MDP, choice: Ints | None, values: Floats) -> list[_Layer]:
         names = None if action.is_numeric else [short(value) for value in action.values]
         layers.append(_Layer(action.name, numbers, "YlOrBr", names))
     return [*layers[:3], _Layer("value", np.where(finite, values, np.nan), VALUE_COLOURS)]
+
+
+def _as_curves(axes: list[Coordinate], layers: list[_Layer]) -> tuple[Coordinate, Coordinate] | None:
+    """A variable to draw along, and one whose few values each get a curve. A map would be a few stripes."""
+    by, x, *others = sorted(axes, key=lambda axis: len(axis.values))
+    if others or not x.is_numeric or any(layer.names for layer in layers):
+        return None
+    return (x, by) if len(by.values) <= _MOST_CURVES and len(x.values) > _MOST_NAMED else None
 
 
 def _by_interest(axes: list[Coordinate], shares: Floats | None) -> list[Coordinate]:
@@ -188,13 +201,21 @@ def _scale(axis: Any, layer: _Layer) -> None:
         axis.set_major_locator(MaxNLocator(6, integer=True))
 
 
-def _along(x: Coordinate, layers: list[_Layer]) -> Figure:
+def _along(x: Coordinate, layers: list[_Layer], by: Coordinate | None = None) -> Figure:
     fig, axes = figure(len(layers), 1, 1.9 * len(layers) + 0.4, sharex=True, squeeze=False)
-    places = x.places[x.position]
+    places, size = x.places[x.position], 5 if len(x.values) <= 60 else 2
     for number, (layer, (ax,)) in enumerate(zip(layers, axes, strict=True)):
-        ax.plot(places, layer.numbers, "o", color=f"C{number}", markersize=5 if len(places) <= 60 else 2)
+        if by is None:
+            ax.plot(places, layer.numbers, "o", color=f"C{number}", markersize=size)
+        else:
+            for k, value in enumerate(by.values):
+                states = np.flatnonzero(by.position == k)
+                states = states[np.argsort(places[states])]
+                ax.plot(places[states], layer.numbers[states], ".-", markersize=size, label=_text(value))
         ax.set_ylabel(short(layer.label))
         _scale(ax.yaxis, layer)
+    if by is not None:
+        fig.legend(*axes[0, 0].get_legend_handles_labels(), title=short(by.name), loc="outside right upper")
     _label(axes[-1, 0].xaxis, x)
     return fig
 

@@ -3,10 +3,20 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
+
+from tolman.core.arrays import Floats
+
 
 def figures(x: float, digits: int = 6) -> str:
     """A number to `digits` significant digits, with no exponent below a billion."""
     return f"{x:,.0f}" if 10**digits <= abs(x) < 1e9 else f"{x + 0.0:,.{digits}g}"
+
+
+def without_roundoff(values: Floats) -> Floats:
+    """Zero in place of values such as 5e-16, if there are others of an ordinary size."""
+    scale = min(np.abs(values[np.isfinite(values)]).max(initial=0), 1)
+    return np.where(np.abs(values) < 1e-14 * scale, 0, values)
 
 
 def some(labels: Iterable[Any], total: int, most: int = 8) -> str:

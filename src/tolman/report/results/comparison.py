@@ -9,7 +9,7 @@ import polars as pl
 
 from tolman.core.arrays import Floats, Ints
 from tolman.experiments.comparison import Comparison
-from tolman.experiments.statistics import with_interval
+from tolman.experiments.statistics import interquartile_mean, with_interval
 from tolman.report.page import Page
 from tolman.report.wording import counted, figures, short
 from tolman.report.writing import Summary
@@ -84,9 +84,13 @@ def page(found: Comparison) -> Page:
                 "The chance that a run of one agent does better than a run of another.",
             )
     if found.fresh.height:
-        tried = found.runs.group_by("problem", "agent", "settings", maintain_order=True).agg(pl.mean(found.metric))
+        tried = found.runs.group_by("problem", "agent", "settings", maintain_order=True).agg(found.metric)
+        scores = [
+            interquartile_mean(each.to_numpy()) if each.count() == len(each) else None for each in tried[found.metric]
+        ]
+        tried = tried.with_columns(pl.Series(found.metric, scores, pl.Float64))
         made.heading("Every setting tried")
-        made.table(_readable(tried), "Means on the first seeds.")
+        made.table(_readable(tried), "Interquartile means on the first seeds. Empty where a run failed.")
     if found.failed:
         made.heading("Failures")
         failures = _readable(pl.concat([found.runs, found.fresh]).drop_nulls("error"))
