@@ -220,3 +220,11 @@ def test_an_infinitely_bad_outcome_makes_its_action_unavailable(sign):
 
     model = MDP.from_function(lambda s: range(s + 1), outcomes, 1, minimize=sign < 0)
     assert tolman.solve(model, discount=0.5).values == pytest.approx([-sign * np.inf, sign * 2])
+
+
+def test_a_rescaled_row_is_named_in_the_result():
+    P, R = np.array([[[0.5, 0.499991], [0.1, 0.2 + 0.7]]]), [[1], [0]]
+    best = tolman.solve(tolman.MDP.from_arrays(P, R).replace(discount=0.5))
+    assert best.notes == ["The probabilities of state 0, action 0 sum to 0.999991, and were rescaled to 1."]
+    assert best.mdp.P.sum(axis=1) == pytest.approx(1, abs=1e-15)
+    assert not tolman.solve(tolman.MDP.from_arrays(P / P.sum(axis=2, keepdims=True), R)).notes

@@ -60,7 +60,9 @@ def with_pairs(model: SparseModel, kept: Bools) -> SparseModel:
     listed = model.state if model.infeasible is None else np.r_[model.state, np.flatnonzero(model.infeasible)]
     ends, infeasible = None if model.ends is None else model.ends[j], infeasible_states(first_pair, listed)
     paid = None if model.outcome_reward is None else model.outcome_reward[j]
-    fewer = SparseModel(model.states, model.actions, *pairs, *outcomes, ends=ends, infeasible=infeasible)
+    fewer = SparseModel(
+        model.states, model.actions, *pairs, *outcomes, ends=ends, infeasible=infeasible, notes=model.notes
+    )
     return replace(checked(fewer), outcome_reward=paid)
 
 

@@ -70,7 +70,7 @@ class MDP(SparseModel, Constructors):
     measures
         By name, other quantities than the reward: the expected amount for each pair.
     notes
-        What was approximated in making the model, such as where a shock's tail was cut.
+        What was approximated in making the model, such as where a shock's tail was cut, or a row was rescaled.
     columns
         If it was read from a table, the columns that were used and those that were not.
     """
@@ -85,7 +85,6 @@ class MDP(SparseModel, Constructors):
     measures: Mapping[str, Floats] = field(default_factory=dict)
     timing: Timing | None = None  # if its steps differ in length
     stages: StagedModel | None = None  # if it varies with time
-    notes: tuple[str, ...] = ()
 
     stored = True  # whether the arrays are held as they are, and need not be multiplied out first
 
@@ -102,6 +101,7 @@ class MDP(SparseModel, Constructors):
         for name in options.keys() - {*MODEL_OPTIONS, "grid", "measures", "timing", "stages", "notes"}:
             raise unknown("model option", name, MODEL_OPTIONS)
         arrays = {name: getattr(model, name) for name in _ARRAYS}
+        arrays["notes"] += tuple(options.pop("notes", ()))
         return cls(**arrays, given_start=start_distribution(start, model.states), **options)
 
     @classmethod

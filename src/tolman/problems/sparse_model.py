@@ -20,6 +20,9 @@ LONG_ROW = 32
 ROUNDING = 1e-5
 """How far from 1 probabilities may sum, as they do in float32. Such rows are rescaled."""
 
+UNNOTICED = 1e-9
+"""A sum that is further than this from 1 is named in the model's notes, since an outcome may have been left out."""
+
 _EPSILON = 2.0**-52
 
 
@@ -40,6 +43,7 @@ class SparseModel:
     longest: int = 0  # the most outcomes that a pair has
     banded: bool = False  # whether the next states of every long row count up by one, as those of a dense one do
     infeasible: Bools | None = None  # the states that have no pair because none is allowed; None if there are none
+    notes: tuple[str, ...] = ()  # what was approximated
 
     @property
     def n_states(self) -> int:
@@ -163,13 +167,23 @@ def checked(model: SparseModel) -> SparseModel:
         model = replace(model, first_outcome=np.r_[0, possible.cumsum()][model.first_outcome], **kept)
     if rescale:
         totals = np.add.reduceat(model.probability, model.first_outcome[:-1])
-        model = replace(model, probability=model.probability / np.repeat(totals, np.diff(model.first_outcome)))
+        probability = model.probability / np.repeat(totals, np.diff(model.first_outcome))
+        model = replace(model, probability=probability, notes=model.notes + _rescaling_note(model, totals))
     if model.outcome_reward is not None:
         mean = np.empty(len(model.action))
         means = functools.partial(_mean_rewards, model.first_outcome, model.probability, model.outcome_reward, mean)
         varied = any(over_ranges(means, len(mean), len(model.probability)))
         model = replace(model, reward=mean, outcome_reward=model.outcome_reward if varied else None)
     return model if model.ends is None or model.ends.any() else replace(model, ends=None)
+
+
+def _rescaling_note(model: SparseModel, totals: Floats) -> tuple[str, ...]:
+    off = abs(totals - 1)
+    if not (count := int((off > UNNOTICED).sum())):
+        return ()
+    k = int(off.argmax())
+    others = f", as were those of {count - 1:,} more" * (count > 1)
+    return (f"The probabilities of {model.name_pair(k)} sum to {totals[k]:.10g}, and were rescaled to 1{others}.",)
 
 
 def _require_finite_rewards(model: SparseModel) -> None:
