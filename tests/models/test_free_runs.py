@@ -212,5 +212,12 @@ def test_two_controls_with_different_dead_times():
 def test_doubtful_readings_are_named():
     with pytest.raises(tolman.TolmanError, match="as many series"):
         tolman.identify([a * 0.9 ** np.arange(8) for a in inputs(100)])
-    with pytest.warns(UserWarning, match="its own row"):
-        identified(inputs(1000), signal.lfilter([0.2], [1, -0.9], inputs(1000)), lags=0)
+
+
+def test_with_fixed_lags_an_effect_in_the_same_row_is_asked_about():
+    u, y = inputs(1000), signal.lfilter([0.2], [1, -0.9], inputs(1000))
+    with pytest.raises(tolman.SettingError, match=r"its own row.*delay=-1.*delay=0"):
+        identified(u, y, lags=0)
+    assert identified(u, y, lags=0, delay=-1).free_run_error < 1e-6
+    with warnings.catch_warnings(action="ignore"):
+        assert identified(u, y, lags=0, delay=0).delay == 0

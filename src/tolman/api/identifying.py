@@ -76,7 +76,7 @@ def identify(
         How many earlier states and controls are inputs.
     delay
         The dead time: how many steps pass before a control has any effect. -1 says that it acts on the state of its
-        own row. By default it is chosen if the lags are, and is otherwise 0.
+        own row. By default it is chosen if the lags are. Otherwise it is 0, or if -1 fits far better, is asked for.
     stride
         How many rows one step of the model spans.
     horizon
@@ -129,6 +129,7 @@ def identify(
         delay=None if delay is None and lags == "auto" and not rigid_body else int(delay or 0),
         strides=selection.STRIDES if stride == "auto" else [whole("stride", stride, 1)],
         gravities=[*gravities] if rigid_body else [None],
+        delay_is_assumed=delay is None and lags != "auto",
     )
     if "local" in search.features and (gusts or substeps > 1):
         raise SettingError("Local features cannot be fitted with gusts or substeps.")

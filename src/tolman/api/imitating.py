@@ -145,4 +145,4 @@ def _identified(demos: Demos) -> Any:
     from tolman.api.identifying import identify
 
     with warnings.catch_warnings(action="ignore"):
-        return identify(demos.states, demos.controls, features="polynomial")
+        return identify(demos.states, demos.controls, features="polynomial", delay=0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tolman.core.arrays import Floats
-from tolman.core.errors import ProblemError
+from tolman.core.errors import ProblemError, SettingError
 from tolman.core.progress import progress
 from tolman.core.quaternions import turn_between
 from tolman.core.rigid import ATTITUDE, POSITION, RATES, RIGID_STATE, VELOCITY
@@ -53,8 +53,8 @@ def identified(recordings: Recordings, search: SearchSpace, horizon: int | None)
     notes = [f"The control {name} is not excited ({why}), so its effect is unknown." for name, why in unknown.items()]
     if faults := " ".join(_faults(selection, best, errors.ratio(), residuals)):
         notes.append(f"{faults} Try {'; or '.join(_remedies(recordings, search))}.")
-    if cause.same_row and search.delay == 0 and selection.uses_free_runs and best.free_run_error > _FAIR:
-        notes.append("A control seems to act on the state of its own row. Unless feedback set it, give delay=-1.")
+    if cause.same_row and search.delay_is_assumed and selection.uses_free_runs and best.free_run_error > _FAIR:
+        _ask_about_same_row(recordings, search, horizon, best.free_run_error)
     return Dynamics(
         spec=spec,
         regression=regression,
@@ -79,6 +79,17 @@ def identified(recordings: Recordings, search: SearchSpace, horizon: int | None)
         _row_time=recordings.dt,
         **recordings.account,
     )
+
+
+def _ask_about_same_row(recordings: Recordings, search: SearchSpace, horizon: int | None, error: float) -> None:
+    """A controller with memory and no added noise leaves the same recordings, so only the user can tell which it is."""
+    other = identified(recordings, replace(search, delay=-1, delay_is_assumed=False), horizon).free_run_error
+    if other is not None and other < error / 2:
+        raise SettingError(
+            f"A control seems to act on the state of its own row: read so, the error of free runs is {other:.2g} "
+            f"standard deviations, and otherwise {error:.2g}. If it does, give delay=-1. If a controller computed it "
+            "from that state, give delay=0."
+        )
 
 
 def _end_to_end(simulated: Floats, measured: Floats) -> FreeRun:

@@ -53,6 +53,7 @@ class SearchSpace:
     delay: int | None  # in steps; None to choose it
     strides: list[int]
     gravities: list[float | None]
+    delay_is_assumed: bool  # to be 0, as it is with fixed lags
 
 
 class ScoredSpec(NamedTuple):
