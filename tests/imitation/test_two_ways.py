@@ -28,6 +28,17 @@ def test_one_demonstration_on_each_side_of_an_obstacle():
         assert np.linalg.norm(x) > 0.7
 
 
+def test_two_ways_that_curve_alike_share_a_trend(tmp_path):
+    """Each side of a cone would need more Gaussians than these steps can fit."""
+    rng = np.random.default_rng(0)
+    states = rng.uniform(-1, 1, (20, 60, 4))
+    sides = np.where(np.arange(20) * 7 % 20 < 12, 0.4, -0.4)[:, None]
+    actions = np.linalg.norm(states, axis=2) + sides + rng.normal(0, 0.05, (20, 60))
+    tolman.imitate(list(states), list(actions[..., None])).save(tmp_path / "cone.tolman")
+    policy = tolman.load_policy(tmp_path / "cone.tolman")
+    assert min(abs(policy(x)[0] - np.linalg.norm(x)) for x in rng.uniform(-0.9, 0.9, (300, 4))) > 0.2
+
+
 def test_two_ways_round_a_corner():
     """From a single start, EM leaves components across the corner, whose actions lie between the two ways."""
     rng = np.random.default_rng(0)

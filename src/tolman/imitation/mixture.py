@@ -16,6 +16,9 @@ from tolman.core.errors import ProblemError
 from tolman.core.saved import Saved
 from tolman.imitation.folds import Examples
 from tolman.jit.compiled import hot_kernel, inline
+from tolman.models import bases
+from tolman.models.bases import Regression
+from tolman.models.ridge import ridge
 
 ACTS = ("mode", "mean", "sample")
 SIZES = (1, 2, 3, 5, 8, 12, 18, 27)
@@ -24,6 +27,7 @@ _LEAST_VARIANCE = 1e-5  # as a share of the column's variance
 _FARTHEST = 1e100  # a cap on squared distances, which keeps them finite
 _RESIDUAL_WEIGHT = 3.0  # its spread in clustering, where a state's coordinates have 1
 _ROWS_TO_CHOOSE, _ROWS_TO_FIT = 2000, 20_000
+_MOST_CENTRES, _ROWS_PER_CENTRE, _WIDTH, _PENALTY, _BACKFITS = 80, 20, 3.0, 1e-4, 4  # of the trend
 
 
 class GaussianComponents(NamedTuple):
@@ -37,26 +41,42 @@ class GaussianComponents(NamedTuple):
     action_root: Floats
     scatter: Floats  # turns standard normal draws into the action's noise
 
-    def log_density(self, x: Floats, u: Floats) -> Floats:
-        """log p(u | x) for rows of each, up to a constant."""
+    def given(self, x: Floats) -> tuple[Floats, Floats]:
+        """log hₖ and uₖ, by component and row of x. `_condition` is the compiled form, for one state."""
         away = x - self.state[:, None]
         log_h = self.log_share[:, None] - ((away @ self.state_root.mT) ** 2).sum(axis=2) / 2
-        missed = (u - self.action[:, None] - away @ self.slope.mT) @ self.action_root.mT
+        return log_h - np.logaddexp.reduce(log_h), self.action[:, None] + away @ self.slope.mT
+
+    def mean(self, x: Floats) -> Floats:
+        """E[u | x]"""
+        log_h, means = self.given(x)
+        return np.asarray((np.exp(log_h)[..., None] * means).sum(axis=0))
+
+    def log_density(self, x: Floats, u: Floats) -> Floats:
+        """log p(u | x) for rows of each, up to a constant."""
+        log_h, means = self.given(x)
+        missed = (u - means) @ self.action_root.mT
         log_u = np.linalg.slogdet(self.action_root)[1][:, None] - (missed**2).sum(axis=2) / 2
-        density: Floats = np.logaddexp.reduce(log_h + log_u) - np.logaddexp.reduce(log_h)
-        return density
+        return np.asarray(np.logaddexp.reduce(log_h + log_u))
 
 
 class Mixture:
+    """With a `trend`, the components are those of the action's difference from that smooth function of the state.
+
+    Two ways that curve alike then need two components. Without it each needs many, and EM merges some across the gap.
+    """
+
     kind = "mixture"
 
-    def __init__(self, components: GaussianComponents, act: str) -> None:
-        self.components, self.how = components, act
+    def __init__(self, components: GaussianComponents, act: str, trend: Regression | None = None) -> None:
+        self.components, self.how, self.trend = components, act, trend
 
     def act(self, x: Floats, t: int, rng: Rng) -> Floats:
         c = self.components
         h, means = np.empty(len(c.action)), np.empty_like(c.action)
         _condition(c.log_share, c.state, c.state_root, c.action, c.slope, x, h, means)
+        if self.trend is not None:
+            means += bases.predicted(self.trend, x[None])
         if self.how == "mode":
             _keep_dominant_mode(c.action_root, h, means)
         if self.how != "sample":
@@ -65,22 +85,26 @@ class Mixture:
         draw: Floats = means[k] + c.scatter[k] @ rng.standard_normal(means.shape[1])
         return draw
 
+    def log_density(self, x: Floats, u: Floats) -> Floats:
+        return self.components.log_density(x, u if self.trend is None else u - bases.predicted(self.trend, x))
+
     def has_several_modes(self, states: Floats) -> bool:
         """Whether, in a fair share of these states, the mean action is over two deviations from every component's."""
-        c, between = self.components, 0
-        h, means = np.empty(len(c.action)), np.empty_like(c.action)
-        for x in np.ascontiguousarray(states, np.float64):
-            _condition(c.log_share, c.state, c.state_root, c.action, c.slope, x, h, means)
-            distances = np.linalg.norm(c.action_root @ (h @ means - means)[:, :, None], axis=(1, 2))
-            between += distances[h > 0.1 * h.max()].min() > 2
-        return between > 0.1 * len(states)
+        c, (log_h, means) = self.components, self.components.given(states)
+        distances = np.linalg.norm((c.mean(states) - means) @ c.action_root.mT, axis=2)
+        likely = log_h > log_h.max(axis=0) + np.log(0.1)
+        return bool(np.mean(distances.min(axis=0, where=likely, initial=np.inf) > 2) > 0.1)
 
     def describe(self) -> str:
         size = len(self.components.action)
         return f"a mixture of {size} Gaussian{'s' * (size > 1)}, taking its {self.how}"
 
     def to_saved(self) -> Saved:
-        return {"components": list(self.components), "act": self.how}
+        return {
+            "components": list(self.components),
+            "act": self.how,
+            "trend": self.trend and bases.to_saved(self.trend),
+        }
 
     @classmethod
     def from_saved(cls, content: Saved, n: int, m: int) -> "Mixture":
@@ -88,37 +112,76 @@ class Mixture:
         shapes = [(len(arrays[0]), *rest) for rest in ((), (n,), (n, n), (m,), (m, n), (m, m), (m, m))]
         if [array.shape for array in arrays] != shapes or not len(arrays[0]):
             raise ValueError("its components do not match its states and actions")
-        return cls(GaussianComponents(*arrays), content["act"])
+        trend = bases.from_saved(content["trend"]) if content.get("trend") else None
+        if trend and (len(content["trend"]["basis"]["mean"]), trend.b.shape[1]) != (n, m):
+            raise ValueError("its trend does not match its states and actions")
+        return cls(GaussianComponents(*arrays), content["act"], trend)
 
 
-def fit(examples: Examples, size: int, seed: int, restarts: int = 1) -> GaussianComponents:
+class MixtureSpec(NamedTuple):
+    size: int
+    has_trend: bool = False
+
+    def fit(self, examples: Examples, seed: int, act: str = "mode", restarts: int = 1) -> Mixture:
+        x, u, _ = examples.at_most(_ROWS_TO_FIT, seed)
+        if len(x) < max(self.size, 2):
+            raise ProblemError(f"A mixture of {self.size} Gaussians needs more than {len(x)} demonstrated steps.")
+        if not self.has_trend:
+            return Mixture(_components(x, u, self.size, seed, restarts), act)
+        trend = _trend(x, u)
+        return Mixture(_components(x, u - bases.predicted(trend, x), self.size, seed, restarts), act, trend)
+
+
+def _trend(x: Floats, u: Floats) -> Regression:
+    """The ridge regression of the actions on a cubic in each state, and on wide radial features.
+
+    The gap between two ways would act as noise. So in each round of backfitting, the residuals are split in two across
+    their first principal axis, and the mean of each half is taken off its actions.
+    """
+    basis = bases.radial(x, min(_MOST_CENTRES, len(x) // _ROWS_PER_CENTRE + 1))
+    powers = np.array([[i, i, last] for i in range(x.shape[1]) for last in (-1, i)])
+    basis, unit = basis._replace(products=powers, width=_WIDTH * basis.width), centre_and_spread(u)[1]
+    Phi, offsets = bases.design(basis, x), np.zeros_like(u)
+    for _ in range(_BACKFITS):
+        line = ridge(Phi, u - offsets, penalty=_PENALTY)
+        residual = u - line(Phi)
+        side = (residual / unit) @ np.linalg.svd(residual / unit, full_matrices=False)[2][0] > 0
+        for half in (half for half in (side, ~side) if half.any()):
+            offsets[half] = residual[half].mean(axis=0)
+    return bases.regression(basis, line.slope, line.intercept)
+
+
+def _components(x: Floats, u: Floats, size: int, seed: int, restarts: int) -> GaussianComponents:
     """By scikit-learn's EM, on scaled columns. A state that never varied is ignored, and such an action is repeated."""
     from sklearn.exceptions import ConvergenceWarning
 
-    x, u, _ = examples.at_most(_ROWS_TO_FIT, seed)
     rows, n = np.hstack([x, u]), x.shape[1]
-    if len(rows) < max(size, 2):
-        raise ProblemError(f"A mixture of {size} Gaussians needs more than {len(rows)} demonstrated steps.")
     centre, spread = centre_and_spread(rows)
     varies = np.ptp((rows - centre) / spread, axis=0) > 1
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), _openmp().limit(limits=1):
         scaled = (rows - centre) / spread * varies
         optima = [_best_of_two_starts(scaled, n, size, (seed + k) % 2**32) for k in range(restarts)]
-    found = max(optima, key=lambda optimum: optimum.lower_bound_)
-    mean, C = centre + spread * found.means_, found.covariances_
+    c = _conditional(max(optima, key=lambda optimum: optimum.lower_bound_), n)
+    per_x, per_u = varies[:n] / spread[:n], spread[n:, None]
+    in_users_units = (
+        c.log_share,
+        centre[:n] + spread[:n] * c.state,
+        c.state_root * per_x,
+        centre[n:] + spread[n:] * c.action,
+        per_u * c.slope * per_x,
+        c.action_root / per_u.T,
+        per_u * c.scatter * varies[n:, None],
+    )
+    return GaussianComponents(*map(np.ascontiguousarray, in_users_units))
+
+
+def _conditional(joint: Any, n: int) -> GaussianComponents:
+    """From one of scikit-learn's mixtures, on n states and then actions."""
+    C, (state, action) = joint.covariances_, np.hsplit(joint.means_, [n])
     slope = np.linalg.solve(C[:, :n, :n], C[:, :n, n:]).mT
     states, actions = np.linalg.cholesky(C[:, :n, :n]), np.linalg.cholesky(C[:, n:, n:] - slope @ C[:, :n, n:])
-    per_x, per_u = varies[:n] / spread[:n], spread[n:, None]
-    arrays = (
-        np.log(found.weights_) - np.linalg.slogdet(states)[1],
-        mean[:, :n],
-        np.linalg.inv(states) * per_x,
-        mean[:, n:],
-        per_u * slope * per_x,
-        np.linalg.inv(actions) / per_u.T,
-        per_u * actions * varies[n:, None],
-    )
-    return GaussianComponents(*map(np.ascontiguousarray, arrays))
+    log_share = np.log(joint.weights_) - np.linalg.slogdet(states)[1]
+    return GaussianComponents(log_share, state, np.linalg.inv(states), action, slope, np.linalg.inv(actions), actions)
 
 
 def _best_of_two_starts(rows: Floats, n: int, size: int, seed: int) -> Any:
@@ -134,7 +197,7 @@ def _best_of_two_starts(rows: Floats, n: int, size: int, seed: int) -> Any:
     first = mixture().fit(rows)
     if size == 1:
         return first
-    residual = rows[:, n:] - _mean_action(first, rows[:, :n])
+    residual = rows[:, n:] - _conditional(first, n).mean(rows[:, :n])
     weight = _RESIDUAL_WEIGHT / (np.sqrt(np.mean(residual**2)) or 1)
     labels = KMeans(size, n_init=1, random_state=seed).fit_predict(np.hstack([rows[:, :n], weight * residual]))
     clusters = [rows[labels == k] for k in range(size)]
@@ -150,19 +213,6 @@ def _best_of_two_starts(rows: Floats, n: int, size: int, seed: int) -> Any:
     return second if second.lower_bound_ > first.lower_bound_ else first
 
 
-def _mean_action(found: Any, x: Floats) -> Floats:
-    """E[u | x] under one of scikit-learn's mixtures, for each row of x."""
-    from scipy.special import softmax
-
-    n, C = x.shape[1], found.covariances_
-    away = x - found.means_[:, None, :n]
-    whitened = away @ np.linalg.inv(C[:, :n, :n])
-    log_share = np.log(found.weights_) - np.linalg.slogdet(C[:, :n, :n])[1] / 2
-    h = softmax(log_share[:, None] - (whitened * away).sum(axis=2) / 2, axis=0)
-    mean: Floats = (h[:, :, None] * (found.means_[:, None, n:] + whitened @ C[:, :n, n:])).sum(axis=0)
-    return mean
-
-
 @functools.cache
 def _openmp() -> Any:
     """Used to run k-means on one thread, so that its rounding is repeatable. Cached, as finding the pools is slow."""
@@ -172,23 +222,32 @@ def _openmp() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def best_size(examples: Examples, seed: int) -> int:
-    """The number of components with the highest held-out log p(u | x). The search stops after two that are no better.
+def best_spec(examples: Examples, seed: int, trends: tuple[bool, ...] = (False,)) -> MixtureSpec:
+    """The one with the highest held-out log p(u | x). Sizes grow until two in a row are no better than the best.
 
     Each density has 1% of the single Gaussian's mixed in, so that a few outliers cannot decide.
     """
     splits = list(examples.at_most(_ROWS_TO_CHOOSE, seed).splits())
     most = min(len(train.x) for train, _ in splits) // (examples.x.shape[1] + examples.y.shape[1] + 1)
-    scores: dict[int, float] = {}
-    best, broad = 1, None
-    for size in (size for size in SIZES if size <= most):
-        density = np.concatenate([fit(train, size, seed).log_density(test.x, test.y) for train, test in splits])
-        broad = density if broad is None else broad
-        scores[size] = np.logaddexp(density + np.log(0.99), broad + np.log(0.01)).mean()
-        best = size if scores[size] > scores[best] + 0.01 else best
-        if SIZES.index(size) >= SIZES.index(best) + 2:
-            break
-    return best
+    if most < 2:
+        return MixtureSpec(1)
+
+    @functools.cache
+    def density(spec: MixtureSpec) -> Floats:
+        return np.concatenate([spec.fit(train, seed).log_density(test.x, test.y) for train, test in splits])
+
+    def score(spec: MixtureSpec) -> float:
+        return float(np.logaddexp(density(spec) + np.log(0.99), density(MixtureSpec(1)) + np.log(0.01)).mean())
+
+    def with_best_size(has_trend: bool) -> MixtureSpec:
+        ladder, best = [MixtureSpec(size, has_trend) for size in SIZES if size <= most], 0
+        for k, spec in enumerate(ladder):
+            best = k if score(spec) > score(ladder[best]) + 0.01 else best
+            if k >= best + 2:
+                break
+        return ladder[best]
+
+    return max(map(with_best_size, trends), key=score)
 
 
 @hot_kernel

@@ -10,9 +10,10 @@ import numpy as np
 from tolman.control.alignment.demos import Demos
 from tolman.core.arrays import Floats
 from tolman.core.errors import ConvergenceError, ProblemError
-from tolman.imitation import cloning, mixture, tracking, validation
+from tolman.imitation import cloning, tracking, validation
 from tolman.imitation.folds import FOLDS, Examples
 from tolman.imitation.forward_model import ForwardModel
+from tolman.imitation.mixture import MixtureSpec, best_spec
 from tolman.imitation.policy import CandidateScore, ControlLaw, Imitation, PolicyInterface, Selection
 from tolman.imitation.reading import LabelledExamples, as_points
 
@@ -64,7 +65,8 @@ def continuous_policy(
     examples, method, seed = _examples(demos), options.method, options.seed
     fits: dict[str, _FitExamples] = {}
     if method in ("auto", "mixture"):
-        fits["mixture"] = _mixture(examples, options)
+        spec = functools.cache(lambda: _mixture_spec(examples, options))
+        fits["mixture"] = lambda some: spec().fit(some, seed, options.act)
     if method in ("auto", "clone"):
         fits |= _clones(options, ("trees",) if method == "auto" else ("linear", "trees", "knn"))
     if method == "track":
@@ -98,9 +100,8 @@ def _examples(demos: Demos) -> Examples:
     return Examples.of(*demos.pairs(), list(map(len, demos.controls or [])))
 
 
-def _mixture(examples: Examples, options: ImitationOptions) -> Callable[[Examples], mixture.Mixture]:
-    size = options.components or mixture.best_size(examples, options.seed)
-    return lambda some: mixture.Mixture(mixture.fit(some, size, options.seed), options.act)
+def _mixture_spec(examples: Examples, options: ImitationOptions, trends: tuple[bool, ...] = (False,)) -> MixtureSpec:
+    return MixtureSpec(options.components) if options.components else best_spec(examples, options.seed, trends)
 
 
 def _if_several_modes(
@@ -115,15 +116,15 @@ def _if_several_modes(
         return None
     thirds = [(np.arange(len(u)) * FOLDS // len(u) + k) % FOLDS for k, u in enumerate(demos.controls or [])]
     examples = _examples(demos)._replace(fold=np.concatenate(thirds))
-    fit, few = _mixture(examples, options), examples.at_most(_ROWS_TO_FIND_MODES, options.seed)
-    if not (trial := fit(few)).has_several_modes(few.x):
+    spec, few = _mixture_spec(examples, options, (False, True)), examples.at_most(_ROWS_TO_FIND_MODES, options.seed)
+    fit = functools.partial(spec.fit, seed=options.seed, act=options.act)
+    if not fit(few).has_several_modes(few.x):
         return None
     ranking = _ranked_by_actions(fits | {"mixture": fit}, examples, options.seed)
     ranking.sort(key=lambda candidate: candidate.error * (_MODES_PREFERENCE if candidate.name == "mixture" else 1))
     if ranking[0].name != "mixture":
         return None
-    size = len(trial.components.action)
-    return mixture.Mixture(mixture.fit(examples, size, options.seed, _RESTARTS), options.act), ranking
+    return fit(examples, restarts=_RESTARTS), ranking
 
 
 def _on_examples(fit: _FitExamples, demos: Demos) -> ControlLaw:
