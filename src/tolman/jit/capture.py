@@ -52,7 +52,7 @@ def bound_call(function: Any, n_arguments: int) -> Call:
         function, before = function.__func__, (function.__self__, *before)
     signature = inspect.signature(function)
     extra = list(signature.parameters.values())[len(before) + n_arguments :][:1]
-    takes_time = any(_is_time(each) and each.name not in keywords for each in extra)
+    takes_time = any(is_time(each) and each.name not in keywords for each in extra)
     n_given = n_arguments + takes_time
     arguments = signature.bind(*before, *[None] * n_given, **keywords)
     if not is_users_function(function) or function.__code__.co_flags & _VARIABLE_ARGUMENTS:
@@ -65,7 +65,7 @@ def bound_call(function: Any, n_arguments: int) -> Call:
     return Call(FunctionType(code, function.__globals__, None, None, function.__closure__), takes_time, before, after)
 
 
-def _is_time(parameter: inspect.Parameter) -> bool:
+def is_time(parameter: inspect.Parameter) -> bool:
     positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
     return positional and (parameter.default is parameter.empty or parameter.name == "t")
 
