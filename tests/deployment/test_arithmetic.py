@@ -133,6 +133,18 @@ def test_a_law_with_lags_is_exported_on_its_full_state_and_refuses_act_on(run, t
         policy.save(tmp_path / "policy.sql")
 
 
+def test_a_law_keeps_its_rate_bounds_when_exported(run):
+    rng, rates = np.random.default_rng(0), (np.array([-0.3, -np.inf]), np.array([0.1, 0.2]))
+    policy = FeedbackPolicy(law(20, 4, rng), StateLayout(1, 2, lags=1), stationary=False, rate_bounds=rates)
+    x, t = rng.normal(size=(20, 1)), np.arange(1, 20)
+    u = np.array([policy(state, step) for step, state in enumerate(x)])
+    assert np.isclose(np.diff(u[:, 1]), 0.2).any()
+    assert policy.to_frame().columns[:5] == ["t", "x0", "x0_lag1", "u0_lag1", "u1_lag1"]
+    inputs = np.hstack([x[1:], x[:-1], u[:-1]]).astype(np.float32)
+    for actions in run.c(policy, inputs, t, 2), run.onnx(policy, inputs, t):
+        assert np.array(actions) == pytest.approx(u[1:], rel=1e-5, abs=1e-5)
+
+
 def test_fitted_values_planned_policies_and_imitations_act_on_rows():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (300, 2))

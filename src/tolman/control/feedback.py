@@ -88,12 +88,21 @@ class FeedbackPolicy(Policy):
         lags.last = full, u.copy()
         return u
 
+    @property
+    def inputs(self) -> list[str]:
+        """A name for each entry of the state, and then for each earlier state and control that the law reads."""
+        n, m, lags = self.layout.n, self.layout.m, range(1, self.layout.lags + 1)
+        earlier = [
+            f"{letter}{i}_lag{lag}" for letter, size in (("x", n), ("u", m)) for lag in lags for i in range(size)
+        ]
+        return [f"x{i}" for i in range(n)] + earlier
+
     def to_frame(self, most: int | None = None) -> "pl.DataFrame":
-        """A row for each step: the reference x and u, and the gain K from each state to each control."""
+        """A row for each step: the reference x and u, and the gain K from each of the `inputs` to each control."""
         from tolman.core.export import frame
 
         steps, m, n = self.law.gains.shape
-        columns = {f"x{i}": self.law.states[:steps, i] for i in range(n)}
+        columns = {name: self.law.states[:steps, i] for i, name in enumerate(self.inputs)}
         columns |= {f"u{a}": self.law.controls[:, a] for a in range(m)}
         columns |= {f"K{a}_{i}": self.law.gains[:, a, i] for a, i in np.ndindex(m, n)}
         return frame({"t": np.arange(steps), **columns})[:most]

@@ -87,7 +87,7 @@ def describe(policy: Any) -> Description:
             return _with_actions(
                 policy, names, output, policy.actions if policy.actions.finite else policy.actions.coding
             )
-        case "feedback-policy" if policy.rate_bounds is None:
+        case "feedback-policy":
             return _of_feedback(policy)
         case "planned-policy" if policy.plain.kind == "feedback-policy" and not policy.plain.layout.lags:
             x, names = _observed(policy.states)
@@ -101,9 +101,12 @@ def describe(policy: Any) -> Description:
 
 
 def _cannot_export(policy: Policy) -> FileError:
+    remedy = "Save it as policy.tolman, or turn it into rules with explain."
+    if hasattr(policy, "violation"):
+        remedy = "This one plans as it runs. Export the policy of optimize_trajectory or lqr in its place."
     return FileError(
         f"{policy!r} cannot be exported. Those that can are tables that do not draw at random, rules, built-in linear "
-        "features, nets and feedback laws. Save it as policy.tolman, or turn it into rules with explain."
+        f"features, nets and feedback laws. {remedy}"
     )
 
 
@@ -156,10 +159,7 @@ def _with_actions(policy: Any, names: list[str], output: Tensor, actions: Labels
 
 def _of_feedback(policy: Any) -> Description:
     """With lags, the caller keeps the earlier states and controls, and passes them after the state."""
-    layout, law, timed = policy.layout, policy.law, not policy.stationary
-    names = [f"x{i}" for i in range(layout.n)]
-    for letter, size in (("x", layout.n), ("u", layout.m)):
-        names += [f"{letter}{i}_lag{lag}" for lag in range(1, layout.lags + 1) for i in range(size)]
+    layout, law, names, timed = policy.layout, policy.law, policy.inputs, not policy.stationary
     output = formulas.feedback(policy, Tensor("input", len(names)))
     controls = ArrayCoding(np.full(layout.m, -np.inf), np.full(layout.m, np.inf), (layout.m,), np.float64)
     return Description(names + ["t"] * timed, output, controls, None, timed, len(law.controls) if timed else None)

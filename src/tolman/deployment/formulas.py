@@ -87,7 +87,7 @@ def linear(features: Any, weights: Floats, z: Tensor, inputs: Inputs) -> Tensor:
 
 
 def feedback(policy: Any, x: Tensor) -> Tensor:
-    """u = clip(controls[t] − gains[t] (x − states[t]))"""
+    """u = controls[t] − gains[t] (x − states[t]), clipped to any bounds on its rate, and then to its own."""
     law, (steps, m, n), t = policy.law, policy.law.gains.shape, Tensor("time", 1)
     reference = constant(law.states[0]) if policy.stationary else t.rows_of(law.states[:steps])
     if (first := policy.layout.quaternion) is not None:  # q and −q are one rotation: take that nearer the reference
@@ -98,6 +98,9 @@ def feedback(policy: Any, x: Tensor) -> Tensor:
     else:
         products = t.rows_of(law.gains.reshape(steps, m * n)) * (x - reference).take(np.tile(np.arange(n), m))
         u = t.rows_of(law.controls) - products.sums(m)
+    if policy.rate_bounds is not None:
+        last = x.take(np.arange(n)[policy.layout.last_control])
+        u = (u - last).clip(*policy.rate_bounds) + last
     if law.low.ndim == 2:
         return u.apply("max", t.rows_of(law.low)).apply("min", t.rows_of(law.high))
     return u.clip(law.low, law.high)
