@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
 import tolman
 from tests.vector_worlds import Guess
+from tolman.report.writing import summary
 
 
 @tolman.part
@@ -105,6 +107,11 @@ def test_the_checker_explains_a_faulty_world(problem, message):
         tolman.check(problem)
 
 
+def test_evaluate_explains_a_world_that_cannot_be_compiled():
+    with pytest.raises(tolman.ProblemError, match="cannot make"):
+        tolman.evaluate(None, world(allocates), episodes=2)
+
+
 def test_a_function_that_takes_more_than_a_task_is_no_agent():
     for call in (tolman.check, lambda agent: tolman.train("chain", agent)):
         with pytest.raises(ValueError, match="is no agent"):
@@ -188,3 +195,46 @@ def test_a_setting_that_wants_a_policy_takes_a_result():
     from_result, from_policy = (tolman.train("forest", "td", policy=given, steps=500) for given in (best, best.policy))
     assert from_result.policy_was_given
     assert np.array_equal(from_result.values, from_policy.values)
+
+
+class Soil(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, high=100, days=5):
+        self.observation_space, self.days = Box(0, high, (1,)), days
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = 0
+        return np.array([50.0]), {}
+
+    def step(self, action):
+        self.day += 1
+        return self.np_random.uniform(40, 60, 1), 1.0, False, self.day == self.days, {}
+
+
+class OldSoil(Soil):
+    def reset(self):
+        return np.array([50.0])
+
+
+class UnseededSoil(Soil):
+    def step(self, action):
+        return np.random.default_rng().random(1), 1.0, False, False, {}
+
+
+def test_the_checker_finds_the_slips_of_a_first_environment():
+    assert tolman.check(Soil).endswith("over 2,000 steps.")
+    assert "No episode ended" in tolman.check(Soil(days=None))
+    for env, message in (Soil(high=1), "bounds are 0 and 1"), (OldSoil, "takes no seed"), (UnseededSoil, "not repeat"):
+        with pytest.raises(tolman.ProblemError, match=message):
+            tolman.check(env)
+
+
+def test_a_class_or_function_stands_for_the_problem_that_it_makes():
+    found = tolman.evaluate(None, Soil, days=7, discount=1, episodes=3)
+    assert found.value == 7
+    assert "until the environment" in summary(found)[1]["Criterion"]
+    assert tolman.load(lambda size: tolman.load("forest", size=size), size=9, discount=0.5).n_states == 9
+    with pytest.raises(tolman.SettingError, match=r"Cannot call Soil\(high=100, days=5\)"):
+        tolman.load(Soil, day=7)

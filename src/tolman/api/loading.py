@@ -1,5 +1,7 @@
 """`load` and `load_policy`: from a name, a file or an object to a problem or a policy."""
 
+import contextlib
+import functools
 import inspect
 import os
 import zipfile
@@ -61,7 +63,8 @@ def load(
     ----------
     problem
         A built-in name, a Gymnasium id or environment, a table with a row for each outcome (a file or a frame), a
-        text map (`room.map`), `file.py:name`, an `MDP` or a `Simulator`.
+        text map (`room.map`), an `MDP`, a `Simulator`, a function or class that makes one of these, or the
+        `file.py:name` of any of them.
     start, discount, time_limit, minimize, name
         If the problem turns out to be an `MDP`, these replace its own, as in `MDP.replace`.
     masks
@@ -121,6 +124,8 @@ def load(
         return load(read_model(cast(TableLike, problem), **options), **model_options)
     if isinstance(problem, str | os.PathLike):
         return _load_by_name(os.fspath(problem), options)
+    if inspect.isroutine(problem) or isinstance(problem, type | functools.partial):
+        return _load_from_function(problem, options)
     import gymnasium
 
     from tolman.problems.from_gymnasium import from_env, from_vector_env
@@ -194,7 +199,7 @@ def _load_by_name(name: str, options: dict[str, Any]) -> Problem:
         raise SettingError(f"{name} is an agent, where a problem was expected. `tolman list problems` has some.")
     if is_address(name):
         found = resolve(name)
-        return _load_from_function(name, found, options) if callable(found) else load(found, **options)
+        return _load_from_function(found, options, name) if callable(found) else load(found, **options)
     path = Path(name).expanduser()
     if path.suffix == ".py":
         raise FileError(f"Name the problem in the file, as in {name}:my_problem.")
@@ -217,15 +222,15 @@ def _take_model_options(options: dict[str, Any], make: Callable[..., Any] | None
     return {name: options.pop(name) for name in MODEL_OPTIONS if name in options and name not in own}
 
 
-def _load_from_function(address: str, make: Callable[..., Any], options: dict[str, Any]) -> Problem:
-    """The problem that a user's function returns."""
+def _load_from_function(make: Callable[..., Any], options: dict[str, Any], address: str = "") -> Problem:
+    """The problem that a user's function or class makes. `address` is its `file.py:name`, if it was given so."""
     later = _take_model_options(options, make) | ({"masks": options.pop("masks")} if "masks" in options else {})
     signature = inspect.signature(make)
     try:
         signature.bind(**options)
     except TypeError as error:
-        raise SettingError(f"Cannot call {address}{signature}: {error}.") from None
-    with errors_located_in(address.rpartition(":")[0]):
+        raise SettingError(f"Cannot call {address or getattr(make, '__name__', '')}{signature}: {error}.") from None
+    with errors_located_in(address.rpartition(":")[0]) if address else contextlib.nullcontext():
         made = make(**options)
     return load(made, **later)
 

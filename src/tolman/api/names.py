@@ -34,9 +34,6 @@ _FAMILIES = {
 AGENTS = {name: f"{module}:{name.replace('-', '_')}" for module, names in _FAMILIES.items() for name in names}
 """To add an agent, list it under its module. Its function has the same name, with underscores for hyphens."""
 
-SIMPLEST_AGENT = "q-learning"
-"""The agent that `check` tries a world with: it is quick, and takes both finite and vector states."""
-
 POLICIES = {
     "function-policy": "tolman.learning.policies:FunctionPolicy",
     "feedback-policy": "tolman.control.feedback:FeedbackPolicy",

@@ -117,12 +117,19 @@ def require_world(world: Any, spaces: Spaces, rng: Rng) -> None:
 
 
 @contextlib.contextmanager
-def explained() -> Iterator[None]:
-    """Turn what goes wrong in compiling or running a user's part into a message about their own line."""
+def compile_errors_explained() -> Iterator[None]:
     try:
         yield
     except COMPILE_ERRORS as error:
         raise ProblemError(f"A part could not be compiled: {explain(error)}\n{_RULES}") from None
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turn what goes wrong in compiling or running a user's part into a message about their own line."""
+    try:
+        with compile_errors_explained():
+            yield
     except (IndexError, AttributeError) as error:
         frames = traceback.walk_tb(error.__traceback__)
         if any(frame.f_globals is vars(adapter) for frame, _ in frames):  # from a Gymnasium environment, not a part

@@ -9,6 +9,7 @@ from tolman.core.policy import TablePolicy
 from tolman.core.progress import progress
 from tolman.jit.compiled import hot_kernel, part
 from tolman.learning.agent import Agent
+from tolman.learning.custom import compile_errors_explained
 from tolman.learning.fixed_policies import agent_for_policy
 from tolman.learning.interaction import Interaction
 from tolman.learning.loop import CUT_OFF, new_loop_state
@@ -81,7 +82,7 @@ def roll_out(
         integers, floats = np.zeros((4096, 5), np.int32), np.zeros((4096, 2 * states.shape[1] + actions.shape[1] + 1))
         agent = Recorder(agent, np.zeros(2, int), integers, floats, states, actions)
     interaction = Interaction(simulation, agent, new_loop_state(limit, False, episodes, discount), rng)
-    with progress("Rolling out", episodes) as show:
+    with progress("Rolling out", episodes) as show, compile_errors_explained():
         while len(interaction.returns) < episodes:
             interaction.play()
             show(len(interaction.returns))

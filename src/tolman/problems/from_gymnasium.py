@@ -1,5 +1,6 @@
 """Turns a Gymnasium environment into a problem: its own model or a compiled copy where that is safe, else itself."""
 
+import inspect
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from tolman.core.errors import ProblemError
 from tolman.core.labels import Numbered
 from tolman.problems.classic_control import SYSTEMS, SystemSpec
 from tolman.problems.environment import Environment
@@ -27,6 +29,13 @@ def from_env(env: gymnasium.Env[Any, Any], masks: bool | None = None) -> MDP | E
     """
     unwrapped: Any = env.unwrapped
     name = env.spec.id if env.spec else type(unwrapped).__name__
+    try:
+        inspect.signature(unwrapped.reset).bind(seed=0)
+    except TypeError:
+        raise ProblemError(
+            f"The reset of {name} takes no seed. Define it as reset(self, *, seed=None, options=None), call "
+            "super().reset(seed=seed) in it, and return (observation, info)."
+        ) from None
     if masks is None:
         masks = not isinstance(unwrapped, TaxiEnv) or env.has_wrapper_attr("action_masks")
     layers: list[Any] = [env]

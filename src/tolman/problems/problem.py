@@ -1,5 +1,6 @@
 """The kinds of problem that the verbs take, and what they have in common."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
@@ -21,7 +22,7 @@ class GymnasiumEnv(Protocol):
 
 Problem: TypeAlias = MDP | Environment | Simulator
 
-ProblemLike: TypeAlias = Problem | GymnasiumEnv | TableLike
+ProblemLike: TypeAlias = Problem | GymnasiumEnv | TableLike | Callable[..., Problem | GymnasiumEnv]
 """What `load` takes. Text is a built-in name, a Gymnasium id, a file, or `file.py:name`."""
 
 DEFAULT_DISCOUNT = 0.99

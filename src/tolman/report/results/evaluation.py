@@ -35,7 +35,10 @@ def facts(found: Evaluation) -> dict[str, str]:
         )
         return known | {"Scored": f"exactly, {bound}"}
     interval = f"95% interval {figures(found.lower, 4)} to {figures(found.upper, 4)}"
-    return known | {"Scored": f"on {found.episodes:,} episodes, {found.cut_off:,} of them cut off; {interval}"}
+    steps, limit, truncated = found.steps or 0, found.time_limit or 0, found.cut_off or 0
+    if steps < truncated * limit:  # they did not run to the limit, which is then only Tolman's own safeguard
+        known["Criterion"] = f"discount {found.discount:.12g}, until the environment ends or truncates an episode"
+    return known | {"Scored": f"on {found.episodes:,} episodes, {truncated:,} of them truncated; {interval}"}
 
 
 def page(found: Evaluation) -> Page:
