@@ -78,7 +78,7 @@ def cart_pole():
         run, began = tolman.train("CartPole-v1", seed=seed), time.process_time()
         simple = tolman.explain(run, "CartPole-v1", seed=seed)
         found = f"{simple.n_rules} rules keep {simple.value:.1f} of {simple.original_value:.1f}"
-        print(f"seed {seed}: {found}, {time.process_time() - began:.1f} CPU s")
+        print(f"seed {seed}: {found!r}, {time.process_time() - began:.1f} CPU s")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Runs the examples in the docs: each page's Python blocks and `tolman` commands, in order, in an empty folder.
 
 A block that follows `<!-- file: NAME -->` is saved under that name, and one that follows `<!-- not run -->` is skipped.
+One that follows `<!-- output -->` is what the block before it must print, where … stands for any text.
 """
 
 import re
@@ -13,21 +14,25 @@ from tolman.studies import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:<!-- (not run|file: \S+) -->\n+)?```(\w*)\n(.*?)```", re.DOTALL)
+BLOCK = re.compile(r"(?:<!-- (not run|output|file: \S+) -->\n+)?```(\w*)\n(.*?)```", re.DOTALL)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, cli):
-    names = {"__name__": "example"}
+def test_examples_run(page, cli, capsys):
+    names, printed = {"__name__": "example"}, ""
     for mark, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if mark.startswith("file: "):
             Path(mark.removeprefix("file: ")).write_text(code, encoding="utf-8")
+        elif mark == "output":
+            assert re.fullmatch(".*".join(map(re.escape, code.split("…"))), printed, re.DOTALL), printed
         elif language == "python" and not mark:
             exec(compile(code, page.name, "exec"), names)
+            printed = capsys.readouterr().out
         elif language == "sh" and not mark:
             for command in re.findall(r"^tolman (.*)", code.replace("\\\n", " "), re.MULTILINE):
                 outcome = cli(command)
                 assert outcome.status == 0, f"tolman {command}\n{outcome.err}"
+                printed = outcome.out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -81,3 +81,10 @@ def test_roundoff_is_shown_as_zero_only_beside_ordinary_numbers():
     page = Page("", "", {}, {})
     page.table(pl.DataFrame({"value": [1.4e-212, 0.5, None], "tiny": [1e-20, 2e-20, 0], "huge": [1e30, 1, 1e-12]}))
     assert page.blocks[0]["rows"] == [("0", "1e-20", "1e+30"), ("0.5", "2e-20", "1"), ("", "0", "1e-12")]
+
+
+def test_printing_a_result_gives_the_summary_of_its_command(cli):
+    Path("woods.py").write_text("import tolman\nmake = lambda: tolman.MDP.from_arrays([[[1.0]]], [[2.0]])")
+    best = tolman.solve("woods.py:make", discount=0.5)
+    assert str(best).startswith("woods: the best policy earns 4 from the start.")
+    assert f"{best}\n" == cli("solve woods.py:make --discount 0.5").out

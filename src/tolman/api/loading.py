@@ -232,6 +232,8 @@ def _load_from_function(make: Callable[..., Any], options: dict[str, Any], addre
         raise SettingError(f"Cannot call {address or getattr(make, '__name__', '')}{signature}: {error}.") from None
     with errors_located_in(address.rpartition(":")[0]) if address else contextlib.nullcontext():
         made = make(**options)
+    if address and isinstance(made, MDP) and made.name == "model":
+        later.setdefault("name", Path(address.rpartition(":")[0]).stem)
     return load(made, **later)
 
 

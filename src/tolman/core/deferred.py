@@ -14,7 +14,7 @@ def imported(address: str) -> Any:
 
 
 class Displayed:
-    """A result that has a report. Jupyter shows its summary and its main picture."""
+    """A result that has a report. `print` shows its summary, and Jupyter also its main picture."""
 
     def plot(self) -> "Figure":
         """The main picture of the report.
@@ -35,6 +35,10 @@ class Displayed:
         """Every picture of the report, in order."""
         figures: list[Figure] = imported("tolman.report.writing:figures_of")(self)
         return figures
+
+    def __str__(self) -> str:
+        text: str = imported("tolman.report.writing:summary_text")(self)
+        return text
 
     def _repr_html_(self) -> str | None:
         html: str | None = imported("tolman.report.writing:notebook_html")(self)

@@ -41,6 +41,19 @@ def write_report(result: object, path: PathLike, *, command: str | None = None) 
     _page(result).save(path, command)
 
 
+def summary_text(result: object) -> str:
+    """The summary as a command prints it, or the `repr` of a result that has no report."""
+    try:
+        return listing(*summary(result))
+    except SettingError:
+        return repr(result)
+
+
+def listing(headline: str, facts: dict[str, str]) -> str:
+    width = max(map(len, facts), default=0)
+    return "\n".join([headline, *(f"  {name:<{width}}  {text}" for name, text in facts.items())])
+
+
 def figures_of(result: object) -> "list[Figure]":
     return [picture["figure"] for picture in _page(result).pictures]
 
