@@ -123,6 +123,28 @@ def test_rules_keep_within_a_solutions_limits(problem, limits):
     assert 0 <= simple.loss < 0.05 * best.gain
 
 
+@pytest.mark.parametrize("criterion", [{"average": True}, {"discount": 0.9}, {"horizon": 6}])
+def test_rules_for_a_saved_policy_keep_the_limit_that_it_was_solved_with(criterion, tmp_path):
+    """A lost sale costs nothing here, so without the limit the best rule is never to order."""
+    shop = tolman.MDP.from_step(
+        lambda s, a, w: (max(s.stock + a.order - w.demand, 0), 3 * (a.order > 0) + 0.4 * s.stock),
+        states={"stock": range(9)},
+        actions={"order": range(9)},
+        shocks={"demand": {0: 0.3, 1: 0.4, 3: 0.3}},
+        allowed=lambda s, a: s.stock + a.order < 9,
+        measures={"lost": lambda s, a, w: max(w.demand - s.stock - a.order, 0), "held": lambda s, a, w: s.stock},
+        start=0,
+        minimize=True,
+    )
+    best = tolman.solve(shop, subject_to={"lost": 0.1}, **criterion)
+    best.policy.save(tmp_path / "orders.csv")
+    simple = tolman.explain(tmp_path / "orders.csv", shop, max_rules=3, **criterion)
+    assert simple.measures["lost"] <= 0.1 + 1e-6
+    assert simple.loss >= 0
+    wasteful = tolman.explain([1, 1, 1, 1, 1, 1, 1, 1, 0], shop, max_rules=1, **criterion)
+    assert wasteful.value == pytest.approx(0, abs=1e-6)
+
+
 def test_says_when_too_few_rules_cannot_be_allowed_everywhere():
     rows = [(s, f"to {s + k}", (s + k) % 6, 1.0, float(k)) for s in range(6) for k in (1, 2)]
     roads = tolman.load(table_of(rows, ["state", "action", "next_state", "probability", "reward"]))

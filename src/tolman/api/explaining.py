@@ -1,5 +1,6 @@
 """`explain`: from any policy to a few rules, and what they cost."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from tolman.api.evaluating import LONGEST_EPISODE, Evaluation, evaluate
 from tolman.api.loading import as_policy, load
+from tolman.api.solving import solve_model
 from tolman.api.terminal import TerminalLike
 from tolman.core.aliases import PolicyLike, pl
 from tolman.core.arrays import Floats
@@ -153,8 +155,8 @@ def explain(
     Parameters
     ----------
     policy : Policy, result, file, function, mapping or array
-        As for `evaluate`. A `Solution` also gives the default problem and criterion, and the rules keep within its
-        limits.
+        As for `evaluate`. A `Solution` also gives the default problem and criterion. If the policy is the best within
+        limits on the model's measures, the rules keep within them too.
     problem : MDP, name, table or environment, optional
         Anything that `load` takes. With a model the loss is exact, and otherwise it is simulated.
     max_rules : int
@@ -208,7 +210,8 @@ def explain(
     original = evaluate(policy, mdp, discount=discount, horizon=horizon, average=average, terminal=terminal)
     if not isinstance(original, Evaluation) or original.behaviour is None:
         raise SettingError("This policy has memory or draws at random. Give a table of its probabilities.")
-    search = ModelRuleSearch(mdp, original.criterion, original.behaviour.policy, max_rules, _limits(solution, mdp))
+    limits = _limits(solution or _solved_within_limits(original, mdp), mdp)
+    search = ModelRuleSearch(mdp, original.criterion, original.behaviour.policy, max_rules, limits)
     search.improve()
     return _in_model(search, mdp, original)
 
@@ -223,6 +226,36 @@ def exact_rules(best: Solution, max_rules: int) -> RulePolicy | None:
     if tree is None or not math.isfinite(value) or value < search.frontier.enough - search.frontier.tie:
         return None
     return search.fitter.policy(tree).compact()
+
+
+def _solved_within_limits(original: Evaluation, mdp: MDP) -> Solution | None:
+    """The solution with limits that is as good as a policy and no better, if there is one.
+
+    A policy does not record the limits that it was solved with, and rules that ignored them would seem to gain.
+    """
+    if not mdp.measure_names or not math.isfinite(original.value):
+        return None
+
+    def is_matched(best: Solution) -> bool:
+        return math.isclose(best.start_value, original.value, rel_tol=1e-5, abs_tol=2 * best.error_bound)
+
+    with contextlib.suppress(ProblemError, ConvergenceError, LimitError):
+        free = solve_model(mdp, **_keywords(original.criterion))
+        if is_matched(free):
+            return None
+        own = {name: amount + 1e-9 * abs(amount) for name, amount in (original.measures or {}).items()}
+        exceeded = tuple(name for name in own if free.measures[name] > own[name])
+        for names in dict.fromkeys([*zip(exceeded), exceeded, tuple(own)] if exceeded else []):
+            best = solve_model(mdp, subject_to={name: own[name] for name in names}, **_keywords(original.criterion))
+            if is_matched(best):
+                return best
+    return None
+
+
+def _keywords(criterion: Criterion) -> dict[str, Any]:
+    """Those with which `solve` and `evaluate` are asked for this criterion."""
+    summed = {"discount": criterion.discount, "horizon": criterion.horizon, "terminal": criterion.terminal}
+    return summed | {"average": criterion.kind == "average"}
 
 
 def _limits(best: Solution | None, mdp: MDP) -> dict[str, tuple[float, float]]:
@@ -244,11 +277,9 @@ def _in_model(search: ModelRuleSearch, mdp: MDP, original: Evaluation) -> Explan
     sizes = [size for size in frontier.undominated() if size <= frontier.largest_needed]
     if not sizes:
         raise _none_allowed(frontier.max_rules)
-    asked: dict[str, Any] = {"discount": criterion.discount, "horizon": criterion.horizon}
-    asked |= {"average": original.average, "terminal": criterion.terminal}
     for size in sizes:
         rules = search.fitter.policy(frontier.best[size][1]).compact()
-        found: Any = evaluate(search.table(rules), mdp, **asked)
+        found: Any = evaluate(search.table(rules), mdp, **_keywords(criterion))
         loss = (found.value - original.value) * (1 if mdp.minimize else -1)
         bound = (found.upper - found.value) + (original.upper - original.value) if math.isfinite(loss) else 0.0
         costs.append(RuleCost(rules, found.value, 0.0 if abs(loss) <= bound else loss, loss - bound, loss + bound))
