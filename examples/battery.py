@@ -33,7 +33,7 @@ class Battery(gymnasium.Env):
 
 
 def by_the_clock(observation):
-    """Buy in the four hours that are cheapest on average, and sell in the four dearest."""
+    """Buy in the four hours that are cheapest on average, and sell in the four most expensive."""
     return 2 if 4 <= observation[0] < 8 else 0 if 16 <= observation[0] < 20 else 1
 
 

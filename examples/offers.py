@@ -1,6 +1,6 @@
 """Which customers should get a voucher, which free delivery, and which nothing?
 
-Last season's offers were drawn by lot. Writes the rules as a query, offers.sql, for a table or view called `states`.
+Last season's offers were given at random. Writes the rules as a query, offers.sql, on a table called `states`.
 """
 
 import numpy as np

@@ -1,6 +1,7 @@
 """What should a shop order each day, if it may run out on only one day in twenty?
 
-Orders arrive two days later, and a customer who finds the shelf empty is lost. Writes the table of orders, orders.csv.
+Orders arrive two days later, and a customer who finds the shelf empty is lost. Writes the best policy as a table,
+orders.csv, and a few rules that keep the same service level as a query, orders.sql.
 """
 
 from scipy import stats
@@ -34,7 +35,11 @@ def main(mean_demand=5, shelf=29):
         print(f"{name}: costs {plan.gain:.2f} a day, and runs out on {plan.measures['stockout']:.1%} of days.")
     print(f"One point less of stockouts would cost about {best.shadow_prices['stockout'] / 100:.2f} a day more.")
 
+    simple = tolman.explain(best, max_rules=3)
+    print(f"These rules cost {simple.value:.2f}, and run out on {simple.measures['stockout']:.1%}:\n{simple.policy}")
+
     best.policy.save("orders.csv")
+    simple.policy.save("orders.sql")
     tolman.write_report(best, "stock.html")
     return best
 

@@ -36,6 +36,13 @@ def test_the_table_of_orders_keeps_the_service_level():
     saved = tolman.evaluate("orders.csv", stock["make_shop"](2, 12), average=True)
     assert saved.measures["stockout"] == pytest.approx(0.05, abs=1e-5)
     assert saved.value == pytest.approx(best.gain, abs=1e-5)
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE states (stock, due)")
+        database.executemany("INSERT INTO states VALUES (?, ?)", [(i, j) for i in range(13) for j in range(13 - i)])
+        rows = database.execute(Path("orders.sql").read_text(encoding="utf-8")).fetchall()
+    rules = tolman.evaluate({(i, j): order for i, j, order in rows}, stock["make_shop"](2, 12), average=True)
+    assert rules.measures["stockout"] <= 0.05
+    assert rules.value < 1.1 * best.gain
 
 
 def test_the_household_saves_in_good_years_and_spends_in_bad_ones():
