@@ -85,6 +85,60 @@ def test_rules_on_labels_numbers_and_empty_cells(run):
     agree(run, policy, [name, "x"], rows)
 
 
+@pytest.mark.parametrize("as_rules", [True, False])
+def test_spaces_round_a_label_make_no_difference_and_blank_text_is_empty(run, as_rules):
+    when = ["region == 'north' or region is empty", "region != 'east'"]
+    rules = tolman.load_policy(pl.DataFrame({"when": when, "action": [*"ab"]}))
+    advice = Advice(Listed(["north", None, "far south"], ("region",)), Listed(["a", "b"]), np.array([0, 0, 1]))
+    policy, cells = (
+        rules if as_rules else advice,
+        ["north", " north", "north  ", "", "  ", None, " far south ", " east"],
+    )
+    assert list(map(policy, cells)) == [*"aaaaaab", None]
+    agree(run, policy, ["region"], list(zip(cells)))
+
+
+@pytest.mark.parametrize("as_rules", [True, False])
+def test_spaces_that_tell_labels_apart_are_kept(run, as_rules):
+    boards = ["X  ", " X ", "  X"]
+    rules = tolman.load_policy(pl.DataFrame({"when": [f"board == {each!r}" for each in boards], "action": [*"abc"]}))
+    policy = rules if as_rules else Advice(Listed(boards, ("board",)), Listed([*"abc"]), np.arange(3))
+    assert [policy.act_on([board])[0] for board in [*boards, "X"]] == [*"abc", None]
+    agree(run, policy, ["board"], list(zip([*boards, "X"])))
+
+
+def test_python_takes_rows_of_text_and_vectors_by_name(run):
+    advice = Advice(Listed([(1, "[0, 5)"), (2, "[5, 9)")], ("n", "x")), Listed([*"ab"]), np.arange(2))
+    rows = [{"n": "1", "x": " 4.5"}, {"n": "2.0", "x": "5"}, {"n": "", "x": "5"}]
+    assert run.python(advice, rows) == advice.act_on(rows).tolist() == ["a", "b", None]
+    rules = tolman.load_policy(pl.DataFrame({"when": ["due_1 <= 2", "always"], "action": [*"ab"]}))
+    rows = [{"due": (9, 1)}, {"due": [0, 3], "note": "x"}]
+    assert run.python(rules, rows) == rules.act_on(rows).tolist() == [*map(rules, rows)] == ["a", "b"]
+
+
+def test_a_label_that_was_saved_with_an_apostrophe_is_found_in_a_file(tmp_path):
+    policy = tolman.TablePolicy(Listed(["+1 day", "=now"]), Listed([*"ab"]), np.arange(2))
+    policy.save(path := tmp_path / "policy.csv")
+    assert policy.act_on(path).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [
+        ((1.234, "low"), "assets=1.234 lies between 1.21 and 1.24"),
+        ({"assets": 7, "wage": "low"}, "assets=7 is outside its range, from 1 to 1.24"),
+        ((1.0, "mid"), "wage='mid' is not one of 'low', 'high'"),
+        ((1.0,), "a value for each of assets, wage"),
+        ({"assets": 1.0}, "wage"),
+    ],
+)
+def test_a_state_that_is_refused_has_its_variable_named(state, cause):
+    policy = table(Variables(("assets", "wage"), (Points([1.0, 1.21, 1.24]), Listed(["low", "high"]))), Numbered(2))
+    for act in (policy, lambda state: policy.act_on([state])):
+        with pytest.raises(tolman.ProblemError, match=cause):
+            act(state)
+
+
 def test_rules_that_go_up_to_a_level(run):
     rules = {"when": ["stock + due <= 6", "always"], "action": ["up to 23", "0"], "position": ["stock + due", None]}
     policy = tolman.load_policy(pl.DataFrame(rules | {"amounts": ["7 from 0 by 5", None]}))

@@ -8,7 +8,7 @@ import pytest
 
 import tolman
 from tolman.core.labels import Listed
-from tolman.data.state_columns import StateColumn, encode_states
+from tolman.data.state_columns import StateColumn
 from tolman.rules.growing import TreeSearch
 from tolman.rules.policy import RulePolicy
 
@@ -22,7 +22,7 @@ CASES = pl.DataFrame(
         "noise": RNG.normal(size=2000),
     }
 )
-X = encode_states(COLUMNS, CASES, range(3))
+X = np.column_stack([column.encode(CASES[column.name]) for column in COLUMNS])
 BEST = np.where(X[:, 0] <= 40, 0, np.where(np.isin(X[:, 1], [0, 1]), 1, 2))
 ACTIONS = Listed(["wait", "call", "write"])
 

@@ -15,12 +15,12 @@ from tolman.api.loading import as_policy, load
 from tolman.api.terminal import TerminalLike, with_terminal_values
 from tolman.core.aliases import PolicyLike, pl
 from tolman.core.arrays import Floats, generator
+from tolman.core.choices import Choices, NondeterministicRuleError, choices
 from tolman.core.errors import SettingError, whole
 from tolman.core.formats import is_table
 from tolman.core.labels import Variables
 from tolman.core.policy import Policy, StochasticPolicy, TablePolicy
-from tolman.core.records import Record
-from tolman.core.rules import Choices, NondeterministicRuleError, choices
+from tolman.core.records import ProblemResult
 from tolman.learning.rollouts import play_episodes, record
 from tolman.planning.behaviour import Behaviour
 from tolman.planning.chains import choices_in, stage, steps_covered
@@ -38,7 +38,7 @@ LONGEST_EPISODE = 10_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Record):
+class Evaluation(ProblemResult):
     """A policy's expected return from the start.
 
     Attributes
@@ -51,6 +51,8 @@ class Evaluation(Record):
         Whether it was computed from a model, and not simulated.
     criterion : Criterion
         How the rewards were added up. `discount`, `time_limit` and `average` repeat its attributes.
+    problem : MDP, Environment or Simulator
+        Where the policy was scored. If that was a table, `columns` and `unused_columns` say how it was read.
     minimize : bool
         Whether the values are costs.
     values : array of shape (states,), or None
@@ -81,6 +83,7 @@ class Evaluation(Record):
     upper: float
     exact: bool
     criterion: Criterion
+    problem: Problem
     minimize: bool = False
     values: Floats | None = None
     returns: Floats | None = None
@@ -326,7 +329,7 @@ def _exact(policy: object, mdp: MDP, criterion: Criterion) -> Evaluation:
     values, bound, gain = values_of(mdp, policy, criterion)
     value, behaviour = start_value(mdp, values, gain), Behaviour(mdp, criterion, policy)
     lower, upper = value - float(bound), value + float(bound)
-    return Evaluation(value, lower, upper, True, criterion, mdp.minimize, values, _behaviour=behaviour)
+    return Evaluation(value, lower, upper, True, criterion, mdp, mdp.minimize, values, _behaviour=behaviour)
 
 
 def _simulated(policy: object, problem: Problem, criterion: Criterion, episodes: int, seed: int) -> Evaluation:
@@ -353,6 +356,7 @@ def _simulated(policy: object, problem: Problem, criterion: Criterion, episodes:
         upper=mean + margin,
         exact=False,
         criterion=Criterion.summed(discount, done.time_limit),
+        problem=problem,
         minimize=simulation.minimize,
         returns=done.returns,
         mean_return=done.total_reward / episodes,

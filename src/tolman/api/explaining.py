@@ -15,7 +15,7 @@ from tolman.core.aliases import PolicyLike, pl
 from tolman.core.arrays import Floats
 from tolman.core.errors import ConvergenceError, LimitError, ProblemError, SettingError, whole
 from tolman.core.files import PathLike
-from tolman.core.records import Record
+from tolman.core.records import ProblemResult
 from tolman.planning.behaviour import Behaviour
 from tolman.planning.criteria import Criterion
 from tolman.planning.solution import Solution
@@ -43,7 +43,7 @@ class RuleCost(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation(Record):
+class Explanation(ProblemResult):
     """A few rules in place of a policy, which `explain` returns.
 
     Attributes

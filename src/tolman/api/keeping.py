@@ -14,9 +14,10 @@ from typing import Any, Self
 from tolman.api.run import Run
 from tolman.core import saved
 from tolman.core.errors import FileError
-from tolman.core.files import PathLike, file_at
+from tolman.core.files import PathLike, file_at, unused_name
 from tolman.core.formats import holds_policy_only
 
+INTERRUPTED = "interrupted.tolman"
 CHECKPOINT_SECONDS = 25.0
 GRACE_SECONDS = 5.0
 """How long a step may go on after SIGTERM or SIGHUP, before it is given up."""
@@ -38,7 +39,7 @@ class CheckpointWriter:
     def path(self) -> Path:
         if not holds_policy_only(self.out):
             return self.out
-        self._spare = self._spare or unused_name(self.out.parent)
+        self._spare = self._spare or unused_name(self.out.with_name(INTERRUPTED))
         return self._spare
 
     def write_if_due(self, run_so_far: Callable[[], Run]) -> None:
@@ -66,14 +67,6 @@ class CheckpointWriter:
         if self._spare and not run.interrupted:
             self._spare.unlink(missing_ok=True)
         return path
-
-
-def unused_name(folder: Path) -> Path:
-    """The first of interrupted.tolman, interrupted-2.tolman, … that does not exist yet."""
-    path, n = folder / "interrupted.tolman", 1
-    while path.exists():
-        path = folder / f"interrupted-{(n := n + 1)}.tolman"
-    return path
 
 
 class DeferredTermination(contextlib.AbstractContextManager["DeferredTermination"]):

@@ -21,7 +21,7 @@ from tolman.core.formats import READ_SUFFIXES, is_table
 from tolman.core.policy import Policy
 from tolman.core.records import Record
 from tolman.core.text import read_text
-from tolman.core.user_code import errors_located_in, is_address, resolve
+from tolman.core.user_code import errors_located_in, is_address, resolve, split_address
 from tolman.problems.catalogue import BUILT_IN, built_in, maker
 from tolman.problems.gridworld import gridworld
 from tolman.problems.mdp import MDP
@@ -230,10 +230,10 @@ def _load_from_function(make: Callable[..., Any], options: dict[str, Any], addre
         signature.bind(**options)
     except TypeError as error:
         raise SettingError(f"Cannot call {address or getattr(make, '__name__', '')}{signature}: {error}.") from None
-    with errors_located_in(address.rpartition(":")[0]) if address else contextlib.nullcontext():
+    with errors_located_in(split_address(address)[0]) if address else contextlib.nullcontext():
         made = make(**options)
     if address and isinstance(made, MDP) and made.name == "model":
-        later.setdefault("name", Path(address.rpartition(":")[0]).stem)
+        later.setdefault("name", Path(split_address(address)[0]).stem)
     return load(made, **later)
 
 

@@ -15,7 +15,7 @@ from tolman.core.errors import ConvergenceError
 from tolman.core.files import PathLike
 from tolman.core.formats import holds_policy_only
 from tolman.core.policy import Policy
-from tolman.core.records import Record
+from tolman.core.records import ProblemResult
 from tolman.core.saved import Saved
 from tolman.learning.checkpoints import scoring_discount
 from tolman.learning.history import History
@@ -29,7 +29,7 @@ _EPISODES, _RANDOM_EPISODES, _STEPS = 100, 10, 20_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Run(Record):
+class Run(ProblemResult):
     """A policy that was learned, and all that is needed to go on learning.
 
     Attributes

@@ -1,7 +1,6 @@
 """Shows and saves a command's result."""
 
 import contextlib
-import itertools
 import json
 import os
 import shlex
@@ -12,11 +11,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import tolman
-from tolman.core.columns import ColumnUse
 from tolman.core.errors import FileError
 from tolman.core.files import refuse_other_format, require_writable
 from tolman.core.formats import EXPORTS, WRITTEN_SUFFIXES, is_table
-from tolman.report.reading import account_facts
 from tolman.report.writing import require_page_name, summary
 
 _json_stream: ContextVar[TextIO | None] = ContextVar("json_stream", default=None)
@@ -56,13 +53,6 @@ def require_table_name(path: Path | None) -> None:
         raise FileError(f"This is saved as a table: {WRITTEN_SUFFIXES}. {path} is none of them.")
 
 
-def unused(stem: str, suffix: str) -> Path:
-    """A default name for an output: the first of stem, stem-2, stem-3, ... that does not exist yet."""
-    stems = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-    names = (Path(each + suffix) for each in stems)
-    return next(name for name in names if not name.exists())
-
-
 def finish(
     result: Any,
     as_json: bool,
@@ -71,29 +61,19 @@ def finish(
     *,
     save: Callable[[Path], None] | None = None,
     extra: dict[str, Any] | None = None,
-    problem: object = None,
 ) -> None:
-    """Save the result's policy, write its report, and print its summary or its scalars.
-
-    If the `problem`, by default the result's own, was read from a table, they say which of its columns were used.
-    """
-    columns = columns_of(getattr(result, "problem", problem))
+    """Save the result's policy, write its report, and print its summary or its scalars."""
     if output:
         (save or result.policy.save)(output)
     if report:
         tolman.write_report(result, report, command=shlex.join(["tolman", *sys.argv[1:]]))
     if as_json:
-        print_json(columns | result.scalars() | (extra or {}))
+        print_json(result.scalars() | (extra or {}))
     else:
-        (headline, facts), files = summary(result), {"Saved": output, "Report": report}
-        read = account_facts(**columns) if "Columns" not in facts else {}
-        print_facts(headline, facts, read, {name: str(path) for name, path in files.items() if path})
-
-
-def columns_of(problem: object) -> dict[str, str]:
-    """The account of a model's table, or nothing for any other problem."""
-    use = getattr(problem, "columns", None)
-    return use.account() if isinstance(use, ColumnUse) else {}
+        headline, facts = summary(result)
+        print_facts(
+            headline, facts | {name: str(path) for name, path in (("Saved", output), ("Report", report)) if path}
+        )
 
 
 @contextlib.contextmanager
@@ -112,7 +92,6 @@ def print_json(scalars: dict[str, Any]) -> None:
     print(json.dumps(json.loads(json.dumps(scalars), parse_constant=lambda _: None)), file=_json_stream.get())
 
 
-def print_facts(headline: str, *groups: dict[str, str]) -> None:
-    facts = {name: text for group in groups for name, text in group.items()}
+def print_facts(headline: str, facts: dict[str, str]) -> None:
     width = max(map(len, facts), default=0)
     print(headline, *(f"  {name:<{width}}  {text}" for name, text in facts.items()), sep="\n")

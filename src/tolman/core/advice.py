@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tolman.core.arrays import Floats, Ints
+from tolman.core.errors import ProblemError
 from tolman.core.labels import Labels, Listed
 from tolman.core.policy import Ranking, TablePolicy
-from tolman.core.spaces import checked_mask
 
 _BOUND = r"\s*([-+]?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))\s*"
 _RANGE = re.compile(rf"\[{_BOUND},{_BOUND}\)|\({_BOUND},{_BOUND}\]")  # ours, and what pandas.cut makes
@@ -85,16 +85,20 @@ class Advice(TablePolicy):
 
     def __call__(self, observation: Any, t: int | None = None, mask: ArrayLike | None = None) -> Any:
         s = self.states.find(observation)
-        if s < 0 or (a := self.at(t).item(s)) < 0:
-            return None
-        action = self.actions.label(a)
-        return action if mask is None or self._allows(mask, s, a, action) else None
-
-    def _allows(self, mask: Any, s: int, a: int, action: Any) -> bool:
-        """A table may name only some of the actions. If they are numbers from 0, the mask has an entry for each."""
-        if np.ndim(mask) == 1 and all(type(label) is int and 0 <= label < len(mask) for label in self.actions):
-            return bool(mask[action])
-        return bool(checked_mask(mask, self.actions.size, self.states, s)[a])
+        a = -1 if s < 0 else self.at(t).item(s)
+        return self.actions.label(a) if a >= 0 and is_allowed(self.actions, a, mask) else None
 
     def __repr__(self) -> str:
         return f"Advice(an action in {(self.choice >= 0).sum():,} of {self.choice.size:,} states)"
+
+
+def is_allowed(actions: Labels, a: int, mask: ArrayLike | None) -> bool:
+    """A policy may know only some of a problem's actions. If they are numbers from 0, the mask has each number."""
+    if mask is None:
+        return True
+    allowed = np.asarray(mask, np.bool_).ravel()
+    if all(type(label) is int and 0 <= label < len(allowed) for label in actions):
+        return bool(allowed[actions.label(a)])
+    if len(allowed) != actions.size:
+        raise ProblemError(f"The mask must have an entry for each of {actions.size:,} actions, not {len(allowed):,}.")
+    return bool(allowed[a])

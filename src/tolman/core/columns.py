@@ -30,3 +30,9 @@ class ColumnUse:
         """As text, under the names that results and the JSON of commands have for it."""
         used = [role if names == [role] else f"{role} = {', '.join(names)}" for role, names in self.used.items()]
         return {"columns": "; ".join(used), "unused_columns": ", ".join(self.unused)}
+
+
+def column_account(problem: object) -> dict[str, str]:
+    """The account of a model's table, or nothing for any other problem."""
+    use = getattr(problem, "columns", None)
+    return use.account() if isinstance(use, ColumnUse) else {}

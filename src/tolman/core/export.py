@@ -49,6 +49,11 @@ def write_csv(file: BinaryIO, table: pl.DataFrame, separator: str = ",") -> None
     safe.write_csv(file, separator=separator)
 
 
+def unescaped(cells: pl.Series) -> pl.Series:
+    """Text without the apostrophes that `write_csv` adds."""
+    return cells.str.replace(f"^'{_FORMULA[1:]}", "$1")
+
+
 def series(name: str, values: Sequence[Any] | Array) -> pl.Series:
     """A column of the values' own type if they share one that Polars holds exactly, and otherwise of text."""
     if isinstance(values, np.ndarray) and not values.dtype.hasobject:

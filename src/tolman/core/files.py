@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from tolman.core.errors import FileError
-from tolman.core.formats import WRITTEN_SUFFIXES, family_of, other_format
+from tolman.core.formats import READ_ONLY, WRITTEN_SUFFIXES, family_of, other_format
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -20,13 +21,20 @@ def file_at(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def unused_name(path: PathLike) -> Path:
+    """The first of name.csv, name-2.csv, name-3.csv, … that does not exist yet."""
+    first = Path(path)
+    numbered = (first.with_stem(f"{first.stem}-{n}") for n in itertools.count(2))
+    return next(name for name in itertools.chain([first], numbered) if not name.exists())
+
+
 def require_writable(path: PathLike) -> None:
     """Refuse, before the work starts, a path that could not take its result."""
     target = file_at(path)
     if target.is_dir():
         raise FileError(f"Cannot write {path}: it is a folder.")
-    if family_of(target) == "excel":
-        raise FileError(f"Cannot write {path}: workbooks are only read. Excel opens a .csv file.")
+    if family_of(target) in READ_ONLY:
+        raise FileError(f"Cannot write {path}: {target.suffix} files are only read. A spreadsheet opens a .csv file.")
     if not target.parent.is_dir():
         raise FileError(f"Cannot write {path}: there is no folder {target.parent}.")
     if not os.access(target if target.exists() else target.parent, os.W_OK):

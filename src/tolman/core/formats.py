@@ -1,33 +1,23 @@
 """The one list of table formats, for reading and for writing.
 
 To add a format, list its suffix in `FORMATS`, and give it a reader in `data/sources.py` and, if it is written, a
-writer in `core/export.py`. This module does not import Polars, so that asking what a file is costs no start-up time.
+writer in `core/export.py`; if not, list it in `READ_ONLY`. This module does not import Polars, which is slow to start.
 """
 
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
-
-
-class Format(NamedTuple):
-    family: str  # the key of its reader and its writer
-    written: bool  # whether a result saved under this suffix becomes a table
-
 
 FORMATS = {
-    ".csv": Format("text", written=True),
-    ".tsv": Format("text", written=True),
-    ".txt": Format("text", written=True),
-    ".gz": Format("text", written=True),
-    ".parquet": Format("parquet", written=True),
-    ".arrow": Format("arrow", written=True),
-    ".feather": Format("arrow", written=True),
-    ".xlsx": Format("excel", written=False),
-    ".xlsm": Format("excel", written=False),
-    ".xls": Format("excel", written=False),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".gz"), "text"),
+    ".parquet": "parquet",
+    **dict.fromkeys((".arrow", ".feather"), "arrow"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "excel"),
 }
+"""Each suffix's family, which is the key of its reader and its writer."""
+
+READ_ONLY = {"excel"}
 
 EXPORTS = (".py", ".c", ".onnx", ".sql")
 """The languages in which a policy runs without Tolman."""
@@ -49,15 +39,14 @@ def _in_words(suffixes: Iterable[str]) -> str:
 
 
 READ_SUFFIXES = _in_words(FORMATS)
-WRITTEN_SUFFIXES = _in_words(suffix for suffix, format in FORMATS.items() if format.written)
+WRITTEN_SUFFIXES = _in_words(suffix for suffix, family in FORMATS.items() if family not in READ_ONLY)
 """For messages and help: ".csv, .tsv, … or .feather"."""
 
 
 def family_of(path: str | os.PathLike[str]) -> str | None:
     """The family of formats that a file's name shows, or None if it is not named like a table."""
     name = os.fspath(path).lower()
-    format = FORMATS.get(Path(name).suffix)
-    return None if format is None or name.endswith(".tar.gz") else format.family
+    return None if name.endswith(".tar.gz") else FORMATS.get(Path(name).suffix)
 
 
 def other_format(path: str | os.PathLike[str]) -> str | None:
@@ -97,7 +86,7 @@ def is_parquet_folder(path: str | os.PathLike[str]) -> bool:
 
 def writes_table(path: str | os.PathLike[str]) -> bool:
     """Whether a result saved under this name becomes a table, and not a file of Tolman's own format."""
-    return family_of(path) is not None and FORMATS[Path(path).suffix.lower()].written
+    return family_of(path) not in (None, *READ_ONLY)
 
 
 def is_export(path: str | os.PathLike[str]) -> bool:

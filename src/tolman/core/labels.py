@@ -2,18 +2,21 @@
 
 import bisect
 import collections
+import contextlib
 import functools
 import math
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.core.errors import ProblemError, whole
+from tolman.core.observations import cells_of
 from tolman.core.saved import Saved
 
 
@@ -45,9 +48,9 @@ class Labels(ABC):
     @abstractmethod
     def to_saved(self) -> Saved: ...
 
+    @abstractmethod
     def columns(self, name: str, numbers: Ints) -> dict[str, Sequence[Any] | Array]:
         """These labels as the columns of a table. Most take one column, called `name`."""
-        return {name: [self.label(number) for number in numbers.tolist()]}
 
     def index(self, label: Any, what: str = "label") -> int:
         if (number := self.find(label)) < 0:
@@ -119,17 +122,21 @@ class Listed(Labels):
             number = self._numbers.get(label, -1)
         except (TypeError, KeyError):
             return -1
-        return number if number >= 0 else self._by_spelling.get(self._spelling(label), -1)
+        return number if number >= 0 else self.by_spelling.get(self._spelling(label), -1)
 
     @functools.cached_property
-    def _by_spelling(self) -> dict[Hashable, int]:
-        return {self._spelling(label): number for number, label in enumerate(self.items)}
+    def by_spelling(self) -> dict[Hashable, int]:
+        """A spelling that several labels share, as the boards "X  " and "  X" do, stands for none of them."""
+        numbers: dict[Hashable, int] = {}
+        for number, spelt in enumerate(map(self._spelling, self.items)):
+            numbers[spelt] = -1 if spelt in numbers else number
+        return numbers
 
     def _spelling(self, label: Any) -> Hashable:
         if len(self.names) < 2 or not isinstance(label, tuple):
-            return _as_cell(label)
+            return spelling(label)
         entries = (entry for part in label for entry in (part if isinstance(part, tuple) else [part]))
-        return tuple(map(_as_cell, entries))  # a vector has a column for each of its entries
+        return tuple(map(spelling, entries))  # a vector has a column for each of its entries
 
     def label(self, number: int) -> Any:
         return self.items[number]
@@ -267,6 +274,19 @@ class Variables(Labels):
             return number
         return -1 if isinstance(label, str) else self._flat.find(label)
 
+    def index(self, label: Any, what: str = "label") -> int:
+        if (number := self.find(label)) < 0:
+            raise ProblemError(f"There is no {what} {label!r}: {self._fault(label)}.")
+        return number
+
+    def _fault(self, label: Any) -> str:
+        names, nesting = [component.name for component in self.components], [(name, None) for name in self.names]
+        with contextlib.suppress(ProblemError):
+            for (name, values, _), cell in zip(self.components, cells_of(label, names, nesting), strict=True):
+                if cell not in values:
+                    return why_absent(name, values, cell)
+        return f"it needs a value for each of {', '.join(self.names)}"
+
     def label(self, number: int) -> Any:
         values = self._nested.label(number)
         return values[0] if len(values) == 1 else values
@@ -308,9 +328,21 @@ def is_numeric_vector(variable: Labels) -> bool:
     return isinstance(variable, Product) and all(isinstance(each.label(0), int | float) for each in variable.factors)
 
 
-def _as_cell(label: Any) -> str:
-    text = unicodedata.normalize("NFC", str(label)).strip()
+def spelling(label: Any) -> str:
+    """What the ways of writing a label share: 7, 7.0 and " 7" are "7". An empty cell has no text."""
+    text = "" if label is None else unicodedata.normalize("NFC", str(label)).strip()
     return text.lower() if text.lower() in ("true", "false") else text.removesuffix(".0")
+
+
+def why_absent(name: str, values: Labels, value: Any) -> str:
+    """Says how a value misses those that a variable has."""
+    points = list(values)
+    if not all(isinstance(x, Real) and not isinstance(x, bool) for x in (value, *points)) or value != value:
+        return f"{name}={value!r} is not one of {', '.join(map(repr, points[:8]))}{', …' * (len(points) > 8)}"
+    below, above = [x for x in points if x < value], [x for x in points if x > value]
+    if not (below and above):
+        return f"{name}={value} is outside its range, from {min(points):.10g} to {max(points):.10g}"
+    return f"{name}={value} lies between {max(below):.10g} and {min(above):.10g}, and only such points are known"
 
 
 def labels_for(items: "Labels | int | Iterable[Hashable]") -> Labels:

@@ -27,6 +27,12 @@ def literal(text: str) -> Any:
     return _WORDS.get(text.lower(), python_literal(text))
 
 
+def literals(text: str) -> list[Any]:
+    """`4,9,19`, `lifo,fifo`, or a Python list. Commas always part values, so `100,200` is two."""
+    whole = literal(text)
+    return whole if isinstance(whole, list) else [literal(part) for part in text.split(",")]
+
+
 def split_pair(pair: str, form: str = "name=value, as in alpha=0.1") -> tuple[str, str]:
     """The name and the text of `name=value`. `form` shows the user what was expected."""
     name, equals, text = pair.partition("=")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tolman.core.columns import column_account
 from tolman.core.deferred import Displayed
 
 
@@ -29,3 +30,23 @@ class Record(Displayed):
             if value is not None
         )
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class ProblemResult(Record):
+    """A result that has a `problem`. If that was read from a table, the result says how."""
+
+    @property
+    def columns(self) -> str:
+        """The table's columns that were used, by role."""
+        return self._account().get("columns", "")
+
+    @property
+    def unused_columns(self) -> str:
+        """The table's columns that played no part."""
+        return self._account().get("unused_columns", "")
+
+    def scalars(self) -> dict[str, Any]:
+        return super().scalars() | self._account()
+
+    def _account(self) -> dict[str, str]:
+        return column_account(self.problem)  # type: ignore[attr-defined]

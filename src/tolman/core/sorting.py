@@ -22,6 +22,11 @@ def groups(keys: Ints, count: int = 0) -> list[Ints]:
     return np.split(stable_order(keys), np.bincount(keys, minlength=count).cumsum()[:-1])
 
 
+def commonest(keys: Ints, most: int) -> Ints:
+    """The keys that occur most often, in that order. Of two that tie, the lower is first."""
+    return np.argsort(-np.bincount(keys), kind="stable")[:most]
+
+
 def ranges(starts: Ints, counts: Ints) -> Ints:
     """The concatenation of range(start, start + count)."""
     offsets: Ints = np.repeat(starts - counts.cumsum() + counts, counts)

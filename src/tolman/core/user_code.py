@@ -17,11 +17,16 @@ def is_address(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and ".py:" in str(value)
 
 
+def split_address(address: str) -> tuple[str, str]:
+    filename, _, name = address.rpartition(":")
+    return filename, name
+
+
 def resolve(value: object) -> Any:
     """The object that `file.py:name` names, which runs the file. Any other value is returned as it is."""
     if not is_address(value):
         return value
-    filename, _, name = str(value).rpartition(":")
+    filename, name = split_address(str(value))
     defined = run_file(filename)
     if name not in defined:
         raise unknown(f"name in {filename}", name, [each for each in defined if not each.startswith("_")])

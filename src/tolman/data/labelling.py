@@ -7,6 +7,7 @@ import polars as pl
 
 from tolman.core.arrays import Array, Bools, Ints
 from tolman.core.errors import ProblemError
+from tolman.core.export import unescaped
 from tolman.core.labels import Listed
 from tolman.jit.threads import in_parallel
 
@@ -183,7 +184,7 @@ def _compact_column(integers: pl.Series) -> tuple[pl.Series, Ints]:
 
 def _as_meant(written: pl.Series) -> pl.Series:
     """Text without the spaces round it, or numbers if every label is a plain one. Null where there is no label."""
-    written = written.str.replace(r"^'('*\s*[=+\-@\t\r])", "$1").str.normalize("NFC")  # undoes `export.write_csv`
+    written = unescaped(written).str.normalize("NFC")
     text = written.str.replace(r'^\s+"(.*)"\s*$', "$1").str.strip_chars()
     if written.str.len_chars().n_unique() == 1 and text.n_unique() < written.n_unique():
         return written  # the spaces mean something, as on a game board

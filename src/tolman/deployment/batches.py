@@ -8,11 +8,12 @@ import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.core.errors import ProblemError, SettingError
+from tolman.core.labels import why_absent
 from tolman.core.policy import Policy, StochasticPolicy, TablePolicy
 from tolman.core.vectors import ArrayCoding, Coding, Vectors
 from tolman.deployment.rows import StateRows
 from tolman.deployment.table_index import TableIndex
-from tolman.rules.policy import RulePolicy, action_labels
+from tolman.rules.policy import action_labels
 from tolman.rules.variables import nesting_of, vector_variables
 
 _indexes: weakref.WeakKeyDictionary[Policy, TableIndex] = weakref.WeakKeyDictionary()
@@ -39,8 +40,10 @@ def _state_numbers(policy: TablePolicy | StochasticPolicy, rows: StateRows, stri
         s = np.fromiter(map(policy.states.find, labels), np.int64, len(rows))
     if strict and s.min(initial=0) < 0:
         row = int(s.argmin())
-        state = ", ".join(f"{column.name}={own[row]!r}" for column, own in zip(index.columns, cells, strict=True))
-        raise ProblemError(f"Row {row} has a state that the policy does not know: {state:.200}.")
+        state = [(column.name, column.labels, own[row]) for column, own in zip(index.columns, cells, strict=True)]
+        faults = (why_absent(name, labels, cell) for name, labels, cell in state if cell not in labels)
+        cause = next(faults, ", ".join(f"{name}={cell!r}" for name, _, cell in state))
+        raise ProblemError(f"Row {row} has a state that the policy does not know: {cause:.300}.")
     return s
 
 
@@ -59,7 +62,8 @@ def _by_drawing(policy: StochasticPolicy, rows: StateRows) -> Array:
     return action_labels(policy.actions, np.where(total[:, -1] > 0, a, -1))
 
 
-def _by_rules(policy: RulePolicy, rows: StateRows) -> Array:
+def _by_columns(policy: Any, rows: StateRows) -> Array:
+    """Rules, or boosted trees."""
     names = [column.name for column in policy.columns[: len(policy.columns) - policy.timed]]
     x, used = np.zeros((len(rows), len(policy.columns)), order="F"), [j for j in policy.used if j < len(names)]
     for j, cells in zip(used, rows.columns(names, used=used) if used else (), strict=True):
@@ -151,7 +155,7 @@ def _by_imitation(policy: Any, rows: StateRows) -> Array:
         raise _has_memory(policy)
     if isinstance(rule, TablePolicy):
         return _by_imitated_table(policy, rule, rows)
-    x, labels = rows.numbers(interface.state_names), interface.labels
+    x, labels = rows.numbers(list(interface.state_names)), interface.labels
     outputs = rule.predict(x) if hasattr(rule, "predict") else None
     if outputs is None:
         return np.array([policy(state) for state in x])
@@ -175,7 +179,8 @@ _DECIDERS: dict[str, Callable[[Any, StateRows], Array]] = {
     "table-policy": _by_table,
     "advice": _by_table,
     "stochastic-policy": _by_drawing,
-    "rule-policy": _by_rules,
+    "rule-policy": _by_columns,
+    "boosted-policy": _by_columns,
     "function-policy": _by_function,
     "lattice-policy": _by_lattice,
     "feedback-policy": _by_feedback,

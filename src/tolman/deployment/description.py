@@ -1,5 +1,6 @@
-"""A policy's computation in no language: a lookup, a list of rules, or a graph of arithmetic."""
+"""A policy's computation in no language: a lookup, rules, or a graph of arithmetic."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,17 +8,16 @@ import numpy as np
 
 from tolman.core.arrays import Ints
 from tolman.core.errors import FileError
-from tolman.core.labels import Labels, Listed, Numbered
-from tolman.core.policy import Policy, StochasticPolicy, TablePolicy
+from tolman.core.labels import Labels, Numbered
+from tolman.core.policy import Policy, TablePolicy
 from tolman.core.vectors import ArrayCoding, Coding
 from tolman.deployment import formulas
 from tolman.deployment.batches import tabulated
 from tolman.deployment.graph import Tensor
 from tolman.deployment.table_index import KeyColumn, TableIndex
-from tolman.rules.levels import Amounts
 from tolman.rules.policy import RulePolicy
+from tolman.rules.tree import Condition
 from tolman.rules.variables import nesting_of, vector_variables
-from tolman.rules.wording import simplified
 
 
 class Lookup(NamedTuple):
@@ -29,38 +29,12 @@ class Lookup(NamedTuple):
     strict: bool  # whether a state that it lacks is an error, where a language has errors
 
 
-class RuleTest(NamedTuple):
-    """Whether the sum of some inputs is at most `threshold`, or one input is among the labels at `members`."""
-
-    terms: tuple[int, ...]
-    threshold: float
-    members: tuple[int, ...]
-    holds: bool  # if false, the opposite; an empty cell fails either way,
-    or_empty: bool  # unless this is set
-
-
-class ListedRule(NamedTuple):
-    """If it has a `position`, which is a sum of inputs, its action is the greatest amount within `level` less that."""
-
-    tests: list[RuleTest]
-    action: int
-    position: tuple[int, ...] = ()
-    level: float = 0.0
-
-
-class RuleList(NamedTuple):
-    rules: list[ListedRule]
-    labels: list[Labels | None]  # for each input, unless it is a number
-    used: list[int]
-    amounts: Amounts | None
-
-
 @dataclass(frozen=True)
 class Description:
     """A computation gives the number of one of the `actions`, or -1; or else a vector, in the form of `actions`."""
 
     inputs: list[str]  # the step is the last of them if it is `timed`
-    computation: Lookup | RuleList | Tensor
+    computation: Lookup | RulePolicy | Tensor
     actions: Labels | ArrayCoding
     nesting: Any = None  # as `nesting_of` gives it
     timed: bool = False
@@ -70,28 +44,64 @@ class Description:
     def state(self) -> list[str]:
         return self.inputs[: len(self.inputs) - self.timed]
 
+    @property
+    def labels(self) -> dict[int, list[Any]]:
+        """The labels of each input that is not a number, by its position."""
+        if isinstance(self.computation, Lookup):
+            return {j: list(each.labels) for j, each in enumerate(self.computation.columns) if not each.is_numeric}
+        columns = self.computation.columns if isinstance(self.computation, RulePolicy) else ()
+        return {j: list(each.labels) for j, each in enumerate(columns) if each.labels is not None}
+
+
+class RuleSyntax(NamedTuple):
+    """How a language writes conditions. An empty cell must fail both a test and its opposite."""
+
+    always: str
+    both: str  # what stands between two conditions
+    or_empty: str  # a template in `test` and `x`
+    number: Callable[[float], str]
+    among: Callable[[str, Condition], str]  # the test of an input that has labels
+
+    def written(self, rules: RulePolicy, inputs: Sequence[str]) -> Iterator[tuple[str, int, str | None]]:
+        """When each rule applies, its action, and if it goes up to a level the gap that it fills."""
+
+        def total(column: int) -> str:
+            return " + ".join(inputs[j] for j in rules.terms(column))
+
+        def condition(test: Condition) -> str:
+            x, sign = total(test.column), "<=" if test.holds else ">"
+            text = self.among(x, test) if test.members else f"{x} {sign} {self.number(test.threshold)}"
+            return self.or_empty.format(test=text, x=x) if test.or_empty else text
+
+        for conditions, action, level in rules.listed:
+            gap = f"{self.number(level.level)} - ({total(level.column)})" if level else None
+            yield self.both.join(map(condition, conditions)) or self.always, action, gap
+
+
+def trimmed(labels: Sequence[Any], spaces: str) -> list[str] | None:
+    """The labels as text without the spaces round them. None if those spaces mean something, as on a game board."""
+    texts = ["" if label is None else str(label).strip(spaces) for label in labels]
+    return texts if len(set(texts)) == len(texts) and ("" not in texts or None in labels) else None
+
 
 def describe(policy: Any) -> Description:
     match policy.kind:
         case "table-policy" | "advice":
             return _of_table(policy)
         case "stochastic-policy" if np.count_nonzero(policy.probabilities, axis=-1).max() <= 1:
-            return _of_table(_as_table(policy))
+            choice = np.where(policy.probabilities.any(axis=-1), policy.probabilities.argmax(axis=-1), -1)
+            return _of_table(TablePolicy(policy.states, policy.actions, choice))
         case "rule-policy":
-            return _of_rules(policy)
+            return Description([column.name for column in policy.columns], policy, policy.actions, timed=policy.timed)
         case "function-policy" if policy.states.finite:
             return _of_table(tabulated(policy))
         case "function-policy" if isinstance(policy.design.kind, str):
-            x, names = _observed(policy.states)
-            output = formulas.function_action(policy, x)
-            return _with_actions(
-                policy, names, output, policy.actions if policy.actions.finite else policy.actions.coding
-            )
+            actions = policy.actions if policy.actions.finite else policy.actions.coding
+            return _of_vectors(policy, lambda x: formulas.function_action(policy, x), actions)
         case "feedback-policy":
             return _of_feedback(policy)
         case "planned-policy" if policy.plain.kind == "feedback-policy" and not policy.plain.layout.lags:
-            x, names = _observed(policy.states)
-            return _with_actions(policy, names, formulas.feedback(policy.plain, x), policy.actions)
+            return _of_vectors(policy, lambda x: formulas.feedback(policy.plain, x), policy.actions)
         case "imitation" if isinstance(policy.rule, TablePolicy):
             raise FileError(
                 "This table also acts in states that it never saw, which an export would not. "
@@ -110,11 +120,6 @@ def _cannot_export(policy: Policy) -> FileError:
     )
 
 
-def _as_table(policy: StochasticPolicy) -> TablePolicy:
-    table = policy.probabilities
-    return TablePolicy(policy.states, policy.actions, np.where(table.any(axis=-1), table.argmax(axis=-1), -1))
-
-
 def _of_table(policy: TablePolicy) -> Description:
     index, timed = TableIndex(policy.states), policy.choice.ndim == 2
     steps = len(policy.choice) if timed else 1
@@ -131,30 +136,15 @@ def _of_table(policy: TablePolicy) -> Description:
     return Description([column.name for column in columns], lookup, policy.actions, nesting_of(policy.states), timed)
 
 
-def _of_rules(policy: RulePolicy) -> Description:
-    tree, rules = policy.tree, []
-    for path, a, level in zip(tree.paths(), tree.action[tree.leaves].tolist(), policy.leaf_levels, strict=True):
-        tests = [RuleTest(policy.terms(each.column), *each[1:]) for each in simplified(path)]
-        rules.append(
-            ListedRule(tests, a) if level is None else ListedRule(tests, -1, policy.terms(level.column), level.level)
-        )
-    labels: list[Labels | None] = [None if each.labels is None else Listed(each.labels) for each in policy.columns]
-    computation = RuleList(rules, labels, policy.used, policy.amounts)
-    return Description([column.name for column in policy.columns], computation, policy.actions, timed=policy.timed)
-
-
-def _observed(states: Any) -> tuple[Tensor, list[str]]:
-    """The state as a vector, and the names of the inputs that it is made from."""
-    variables = vector_variables(states)
-    return formulas.coded(Tensor("input", len(variables.names)), variables), variables.names
-
-
-def _with_actions(policy: Any, names: list[str], output: Tensor, actions: Labels | Coding) -> Description:
+def _of_vectors(policy: Any, formula: Callable[[Tensor], Tensor], actions: Labels | Coding) -> Description:
+    """`formula` takes the state as a vector."""
     if not isinstance(actions, Labels | ArrayCoding):
         raise _cannot_export(policy)
+    variables = vector_variables(policy.states)
+    output = formula(formulas.coded(Tensor("input", len(variables.names)), variables))
     if isinstance(actions, ArrayCoding) and actions.dtype.kind != "f":
         output = (output + 0.5).apply("floor")
-    return Description(names, output, actions, nesting_of(policy.states))
+    return Description(variables.names, output, actions, nesting_of(policy.states))
 
 
 def _of_feedback(policy: Any) -> Description:

@@ -11,23 +11,22 @@ import polars as pl
 
 from tolman.core.arrays import Floats
 from tolman.core.errors import ProblemError, SettingError, unknown
-from tolman.core.export import series
+from tolman.core.export import series, unescaped
 from tolman.core.formats import is_table
+from tolman.core.observations import cells_of
 from tolman.data.sources import as_polars, read_table
 from tolman.data.state_columns import StateColumn
 from tolman.data.table import Table
-from tolman.rules.variables import flattened
 
 
-def _as_meant(table: Table) -> pl.DataFrame:
+def _as_meant(table: Table, name: str) -> pl.Series:
     """Only the file knows whether its 1.200 is 1.2 or 1200, so such a column is read here, and not by the policy."""
-    columns = [table.cells(name) for name in table.columns]
-    for j, cells in enumerate(columns):
-        has_marks = cells.dtype == pl.String and cells.head(1000).str.contains(r"\d[.,]\d").any()
-        if has_marks and table.is_numeric(cells.name):
-            with contextlib.suppress(ProblemError):  # it has words too, so it holds labels
-                columns[j] = pl.Series(cells.name, table.numbers(cells.name, missing=True), nan_to_null=True)
-    return pl.DataFrame(columns)
+    if (cells := table.cells(name)).dtype != pl.String:
+        return cells
+    if cells.head(1000).str.contains(r"\d[.,]\d").any() and table.is_numeric(name):
+        with contextlib.suppress(ProblemError):  # it has words too, so it holds labels
+            return pl.Series(name, table.numbers(name, missing=True), nan_to_null=True)
+    return unescaped(cells)
 
 
 class StateRows:
@@ -37,7 +36,7 @@ class StateRows:
         self._rows, self._t, self.frame = rows, t, None
         self._table = read_table(rows) if isinstance(rows, Table | str | os.PathLike) else None
         if self._table is not None:
-            self.frame = _as_meant(self._table)
+            self.frame = pl.DataFrame([_as_meant(self._table, name) for name in self._table.columns])
         elif is_table(rows) or isinstance(rows, Mapping):
             self.frame = as_polars(rows).lazy().collect()
         elif hasattr(rows, "to_numpy"):
@@ -48,25 +47,25 @@ class StateRows:
     def __len__(self) -> int:
         return len(self._rows) if self.frame is None else self.frame.height
 
-    def columns(
-        self, names: Sequence[str], nesting: Any = None, used: Collection[int] | None = None
-    ) -> list[pl.Series]:
+    def columns(self, names: list[str], nesting: Any = None, used: list[int] | None = None) -> list[pl.Series]:
         """The cells of each variable, or of those that are `used`."""
         wanted = range(len(names)) if used is None else used
         if self.frame is not None:
             return [self._column(self.frame, names, j) for j in wanted]
         if (array := self._array(names)) is not None:
             return [pl.Series(names[j], array[:, j]) for j in wanted]
-        rows = [_cells(row, names, nesting, wanted) for row in self._rows]
+        rows = [cells_of(row, names, nesting, used) for row in self._rows]
         return [series(names[j], [row[j] for row in rows]) for j in wanted]
 
     def encoded(self, column: StateColumn, cells: pl.Series) -> Floats:
         """One of the `columns`. Where the policy's labels are text, a file's 1.10 is not the number 1.1."""
+        if self._table is not None and column.labels is None:
+            return self._table.numbers(cells.name, missing=True)
         if self._table is not None and all(isinstance(label, str) for label in column.labels or ()):
-            return column.read(self._table, cells.name)
+            cells = self._table.cells(cells.name)
         return column.encode(cells)
 
-    def numbers(self, names: Sequence[str], nesting: Any = None) -> Floats:
+    def numbers(self, names: list[str], nesting: Any = None) -> Floats:
         """A row of finite numbers for each state."""
         x = None if self.frame is not None else self._array(names)
         if x is None or x.dtype.kind not in "biuf":
@@ -97,7 +96,7 @@ class StateRows:
             return None
         array = array.reshape(len(array), math.prod(array.shape[1:]) if len(array) else len(names))
         if array.shape[1] != len(names):
-            raise ProblemError(f"Each row needs a value for each of {_listing(names)}, but has {array.shape[1]}.")
+            raise ProblemError(f"Each row needs a value for each of {', '.join(names):.200}, but has {array.shape[1]}.")
         return array
 
     def _column(self, frame: pl.DataFrame, names: Sequence[str], j: int) -> pl.Series:
@@ -113,25 +112,3 @@ class StateRows:
         if are_unnamed and len(others) == len(names) and not set(others) & set(names):
             return frame[others[j]]
         raise unknown("column of states called", name, frame.columns)
-
-
-def _cells(row: Any, names: Sequence[str], nesting: Any, wanted: Collection[int]) -> list[Any]:
-    if hasattr(row, "keys") and all(names[j] in row for j in wanted):
-        return [_plain(row.get(name)) for name in names]
-    try:
-        cells = flattened(row, nesting)
-    except KeyError as error:
-        raise ProblemError(f"The state {row!r:.80} has no {error}, which the policy needs.") from None
-    if len(cells) == len(names) and (nesting or not hasattr(row, "keys")):
-        return cells
-    if isinstance(row, tuple | list) and len(names) in (1, len(row)):  # its labels are tuples themselves
-        return [row] if len(names) == 1 else list(row)
-    raise ProblemError(f"Each row needs a value for each of {_listing(names)}; not {row!r:.80}.")
-
-
-def _plain(cell: Any) -> Any:
-    return cell.item() if isinstance(cell, np.generic) else cell
-
-
-def _listing(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= 8 else f"{len(names):,} variables"

@@ -45,6 +45,11 @@ class KeyColumn:
         return np.array(sorted(rows), np.float64).reshape(-1, 3)
 
     @property
+    def ranges(self) -> list[tuple[float, float, int]]:
+        """Those of the `intervals` that hold more than one number."""
+        return [(low, high, int(k)) for low, high, k in self.intervals.tolist() if high > math.nextafter(low, high)]
+
+    @property
     def is_numeric(self) -> bool:
         """Whether every label stands for numbers, or is that of an empty cell."""
         return self.first is not None or 0 < len(self.intervals) == self.labels.size - (self.empty >= 0)

@@ -1,18 +1,22 @@
 """Prints a description as C99 that allocates nothing. Users' text appears only in string literals."""
 
 import math
+import string
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tolman.core.labels import Labels, Listed
-from tolman.deployment.description import Description, Lookup, RuleList, RuleTest
+from tolman.core.observations import flattened
+from tolman.deployment.description import Description, Lookup, RuleSyntax, trimmed
 from tolman.deployment.graph import Tensor
 from tolman.deployment.table_index import KeyColumn
 from tolman.rules.levels import ROUNDING
-from tolman.rules.variables import flattened, numbers_of
+from tolman.rules.policy import RulePolicy
+from tolman.rules.tree import Condition
+from tolman.rules.variables import numbers_of
 
 _ELEMENTS = {
     **{name: f"{name}({{0}})" for name in ("sqrt", "cos", "exp", "tanh", "floor")},
@@ -54,6 +58,14 @@ _AMONG = """static long long among(double x, const double *intervals, long n) {
     return intervals[3 * first] <= x && x < intervals[3 * first + 1] ? (long long)intervals[3 * first + 2] : -1;
 }
 """
+_SPELLS = """static int spells(const char *text, const char *label) {
+    /* Whether the text is the label, but for any white space round it. */
+    const char *spaces = " \\t\\n\\r\\v\\f";
+    size_t n = strlen(label);
+    text += strspn(text, spaces);
+    return !strncmp(text, label, n) && !text[n + strspn(text + n, spaces)];
+}
+"""
 
 
 def c_source(described: Description) -> str:
@@ -71,30 +83,29 @@ def c_source(described: Description) -> str:
         parameters += ", double *action"
         constants.append(f"#define POLICY_N_OUTPUTS {len(actions.low)}\n")
     inputs = [f"state[{j}]" for j in range(len(described.state))] + ["(double)t"] * described.timed
+    constants += _coder(described.labels)
     if isinstance(computation, Tensor):
         body = _arithmetic(computation, described, constants)
     elif isinstance(computation, Lookup):
-        constants += _coder([None if column.is_numeric else column.labels for column in computation.columns])
         body = _lookup(computation, inputs, constants)
     else:
-        constants += _coder(computation.labels)
         body = _rules(computation, inputs, constants)
     signature, result = f"int policy_act({parameters})", _FINITE if isinstance(actions, Labels) else _VECTOR
     function = f"{signature} {{\n" + "".join(f"    {line}\n" for line in body) + "}\n"
     return "\n".join([_HEAD.format(signature=signature, result=result, n=len(described.state)), *constants, function])
 
 
-def _coder(labels: Sequence[Labels | None]) -> list[str]:
-    with_text = {j: own for j, own in enumerate(labels) if own is not None}
-    if not with_text:
-        return []
-    searches = "".join(
-        f"    for (long k = 0; input == {j} && k < {own.size}; k++)\n"
-        f"        if (!strcmp(text, labels{j}[k])) return (double)k;\n"
-        for j, own in with_text.items()
+def _coder(labels: dict[int, list[Any]]) -> list[str]:
+    lists, searches = [], ""
+    for j, own in labels.items():
+        texts = trimmed(own, string.whitespace)
+        lists.append(_strings(f"static const char *const labels{j}", texts or own))
+        searches += f"    for (long k = 0; input == {j} && k < {len(own)}; k++)\n"
+        searches += f"        if ({'spells' if texts else '!strcmp'}(text, labels{j}[k])) return (double)k;\n"
+    coder = (
+        f'double policy_code(int input, const char *text) {{\n{searches}    return spells(text, "") ? NAN : -1;\n}}\n'
     )
-    lists = [_strings(f"static const char *const labels{j}", own) for j, own in with_text.items()]
-    return [*lists, f"double policy_code(int input, const char *text) {{\n{searches}    return -1;\n}}\n"]
+    return [*lists, _SPELLS, coder] if labels else []
 
 
 def _lookup(lookup: Lookup, inputs: list[str], constants: list[str]) -> list[str]:
@@ -124,27 +135,18 @@ def _position(column: KeyColumn, j: int, x: str, constants: list[str]) -> str:
     return f"{x} >= {first} && {x} < {end} && {x} == floor({x}) ? (long long)({x} - {first}) : -1"
 
 
-def _rules(listed: RuleList, inputs: list[str], constants: list[str]) -> list[str]:
-    def total(terms: tuple[int, ...]) -> str:
-        return " + ".join(inputs[j] for j in terms)
+def _rules(rules: RulePolicy, inputs: list[str], constants: list[str]) -> list[str]:
+    def among(x: str, test: Condition) -> str:
+        matches = " || ".join(f"{x} == {k}" for k in test.members)
+        return f"({matches})" if test.holds else f"!(isnan({x}) || {matches})"
 
-    def condition(test: RuleTest) -> str:
-        x = total(test.terms)
-        if test.members:
-            among = " || ".join(f"{x} == {k}" for k in test.members)
-            text = f"({among})" if test.holds else f"!(isnan({x}) || {among})"
-        else:
-            text = f"{x} {'<=' if test.holds else '>'} {_number(test.threshold)}"
-        return f"({text} || isnan({x}))" if test.or_empty else text
-
-    if any(rule.position for rule in listed.rules) and listed.amounts is not None:
-        first, step, size = listed.amounts
+    if rules.amounts is not None and any(rule.level for rule in rules.listed):
+        first, step, size = rules.amounts
         number = f"(int)fmin(fmax((gap - {_number(first)}) / {_number(step)} + {ROUNDING}, 0), {size - 1})"
         constants.append(f"static int up_to(double gap) {{\n    return isnan(gap) ? -1 : {number};\n}}\n")
-    lines = ["(void)state;"] * (not any(inputs[j].startswith("state") for j in listed.used))
-    for rule in listed.rules:
-        action = f"up_to({_number(rule.level)} - ({total(rule.position)}))" if rule.position else rule.action
-        lines.append(f"if ({' && '.join(map(condition, rule.tests)) or 1}) return {action};")
+    lines = ["(void)state;"] * (not any(inputs[j].startswith("state") for j in rules.used))
+    for when, a, gap in RuleSyntax("1", " && ", "({test} || isnan({x}))", _number, among).written(rules, inputs):
+        lines.append(f"if ({when}) return {f'up_to({gap})' if gap else a};")
     return [*lines, "return -1;"]
 
 

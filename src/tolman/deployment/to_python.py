@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from tolman.core.arrays import Array
-from tolman.core.labels import Labels
-from tolman.deployment.description import Description, Lookup, RuleList, RuleTest
+from tolman.core.labels import Labels, Listed, spelling
+from tolman.core.observations import cells_of, flattened
+from tolman.deployment.description import Description, Lookup, RuleSyntax
 from tolman.deployment.graph import Tensor
 from tolman.rules.levels import ROUNDING
-from tolman.rules.variables import flattened
+from tolman.rules.policy import RulePolicy
+from tolman.rules.tree import Condition
 
 _HEAD = '"""A policy, exported by Tolman. Call act(observation)."""\n\nfrom __future__ import annotations\n'
+_READERS = inspect.getsource(cells_of), inspect.getsource(flattened)
 _MOST_WRITTEN_OUT = 2000
 _FORMS = {
     **{name: f"np.{name}({{0}})" for name in ("sqrt", "cos", "exp", "tanh", "floor")},
@@ -36,17 +39,16 @@ _FORMS = {
     "largest": "{0}.max(keepdims=True)",
     "argmax": "np.array([{0}.argmax()])",
 }
-_READER = '''def _inputs(observation):
-    """A value for each of INPUTS, from a mapping by name or from the state as the problem gives it."""
-    if hasattr(observation, "keys") and (NESTING is None or all(name in observation for name in NEEDED)):
-        values = [observation[name] if name in NEEDED else None for name in INPUTS]
-        return [value.item() if getattr(value, "shape", None) in ((), (1,)) else value for value in values]
-    values = flattened(observation, NESTING)
-    if len(values) != len(INPUTS) and isinstance(observation, tuple):
-        values = [observation] if len(INPUTS) == 1 else list(observation)
-    if len(values) != len(INPUTS):
-        raise ValueError(f"A state has a value for each of {INPUTS}, and this is {observation!r}.")
-    return values
+_CELL = '''def _cell(value, labels):
+    """A value as Tolman reads it: NaN if it is empty, a number, or the one of the `labels` that it spells."""
+    if value is None or (isinstance(value, float) and value != value):
+        return float("nan")
+    if labels is not None:
+        return labels.get(spelling(value), value)
+    try:
+        return float(value.strip() or "nan") if isinstance(value, str) else value
+    except ValueError:
+        return value
 '''
 _UNPACKER = """def _array(text, dtype, *shape):
     return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype).reshape(shape)
@@ -70,45 +72,45 @@ _UP_TO = f'''def _up_to(gap):
 
 
 def python_module(described: Description) -> str:
-    computation, state = described.computation, described.state
-    needed = [state[j] for j in computation.used if j < len(state)] if isinstance(computation, RuleList) else state
-    constants = {"INPUTS": _listing(state), "NEEDED": "INPUTS" if needed == state else _listing(needed)}
-    constants["NESTING"] = _literal(described.nesting)
+    computation, n = described.computation, len(described.state)
+    used = [j for j in computation.used if j < n] if isinstance(computation, RulePolicy) else None
+    constants = {"ProblemError": "ValueError", "INPUTS": _listing(described.state)}
+    constants |= {"NESTING": _literal(described.nesting), "USED": _literal(used)}
     if isinstance(described.actions, Labels):
         constants["ACTIONS"] = _listing(list(described.actions))
-    body = ["x = _inputs(observation)" if needed else "x = [None] * len(INPUTS)"]
+    body = ["x = [None] * len(INPUTS)" if used == [] else "x = cells_of(observation, INPUTS, NESTING, USED)"]
     if described.timed:
         within = f" or not 0 <= t < {described.steps}" if described.steps else ""
-        body += [
-            f"if t is None{within}:",
-            '    raise ValueError("This policy depends on time: pass its step t, from 0.")',
-        ]
+        body.append(f"if t is None{within}:")
+        body.append('    raise ValueError("This policy depends on time: pass its step t, from 0.")')
     if isinstance(computation, Tensor):
         imports, helpers = "import base64\nimport datetime\nimport zlib\n\nimport numpy as np", [_UNPACKER]
         body += _arithmetic(computation, described, constants)
-    elif isinstance(computation, Lookup):
-        imports, helpers = "import bisect\nimport datetime", [_FINDER]
-        body += ["x.append(t)"] * described.timed + _lookup(computation, constants)
     else:
-        imports, helpers = "import datetime", [_UP_TO] * (computation.amounts is not None)
-        body += ["x.append(t)"] * described.timed + _rules(computation, constants)
+        imports, helpers = "import bisect\nimport datetime\nimport unicodedata", [_CELL, inspect.getsource(spelling)]
+        spellings = {j: _by_spelling(own) for j, own in described.labels.items()}
+        constants["LABELS"] = _listing(list(map(spellings.get, range(n))))
+        body.append("x = list(map(_cell, x, LABELS))" + " + [t]" * described.timed)
+        helpers.append(_FINDER if isinstance(computation, Lookup) else _UP_TO * bool(computation.amounts))
+        body += _lookup(computation, constants) if isinstance(computation, Lookup) else _rules(computation, constants)
     act = 'def act(observation, t=None):\n    """The action for one state, or None if there is none."""\n'
-    head = f"{_HEAD}\n{imports}\n"
-    functions = [act + "".join(f"    {line}\n" for line in body), _READER, inspect.getsource(flattened), *helpers]
+    functions = [act + "".join(f"    {line}\n" for line in body), *_READERS]
     definitions = "".join(f"{name} = {text}\n" for name, text in constants.items())
-    return "\n\n".join([head, *functions, definitions])
+    return "\n\n".join([f"{_HEAD}\n{imports}\n", *functions, *filter(None, helpers), definitions])
+
+
+def _by_spelling(labels: list[Any]) -> dict[Any, Any]:
+    """The label that each spelling stands for. Blank text is an empty cell, unless it is a label."""
+    numbers = {"": None} | Listed(labels).by_spelling
+    return {text: math.nan if k is None else labels[k] for text, k in numbers.items() if k != -1}
 
 
 def _lookup(lookup: Lookup, constants: dict[str, str]) -> list[str]:
     columns = []
     for column in lookup.columns:
-        size = column.labels.size
-        if column.first is not None:
-            columns.append(f"    ({size}, range({column.first}, {column.first + size}), []),\n")
-            continue
-        positions = ", ".join(f"{_literal(label)}: {k}" for k, label in enumerate(column.labels))
-        wide = [(low, high, int(k)) for low, high, k in column.intervals.tolist() if high > math.nextafter(low, high)]
-        columns.append(f"    ({size}, {{{positions}}}, {_literal(wide)}),\n")
+        size, positions = column.labels.size, {label: k for k, label in enumerate(column.labels)}
+        text = _literal(positions) if column.first is None else f"range({column.first}, {column.first + size})"
+        columns.append(f"    ({size}, {text}, {_literal(column.ranges)}),\n")
     constants["COLUMNS"] = f"[\n{''.join(columns)}]"
     choices = _listing(lookup.action.tolist())
     constants["CHOICE"] = choices if lookup.keys is None else f"dict(zip({_listing(lookup.keys.tolist())}, {choices}))"
@@ -124,28 +126,18 @@ def _lookup(lookup: Lookup, constants: dict[str, str]) -> list[str]:
     ]
 
 
-def _rules(listed: RuleList, constants: dict[str, str]) -> list[str]:
-    def total(terms: tuple[int, ...]) -> str:
-        return " + ".join(f"x[{j}]" for j in terms)
+def _rules(rules: RulePolicy, constants: dict[str, str]) -> list[str]:
+    def among(x: str, test: Condition) -> str:
+        labels: Any = rules.columns[test.column].labels
+        members = _literal([labels[k] for k in test.members])
+        return f"{x} in {members}" if test.holds else f"{x} == {x} and {x} not in {members}"
 
-    def condition(test: RuleTest) -> str:
-        x, labels = total(test.terms), listed.labels[test.terms[0]]
-        if labels is None:
-            text = f"{x} {'<=' if test.holds else '>'} {_literal(test.threshold)}"
-        else:
-            members = _literal([labels.label(k) for k in test.members])
-            text = f"{x} in {members}" if test.holds else f"{x} == {x} and {x} not in {members}"
-        return f"({text} or {x} != {x})" if test.or_empty else text
-
-    if listed.amounts is not None:
-        constants |= {"FIRST": repr(listed.amounts.first), "STEP": repr(listed.amounts.step)}
-    lines = ['x = [float("nan") if value is None else value for value in x]  # an empty cell equals nothing']
-    for rule in listed.rules:
-        lines.append(f"if {' and '.join(map(condition, rule.tests)) or True}:")
-        if rule.position:
-            lines.append(f"    return _up_to({rule.level!r} - ({total(rule.position)}))")
-        else:
-            lines.append(f"    return ACTIONS[{rule.action}]" if rule.action >= 0 else "    return None")
+    if rules.amounts is not None:
+        constants |= {"FIRST": repr(rules.amounts.first), "STEP": repr(rules.amounts.step)}
+    syntax, lines = RuleSyntax("True", " and ", "({test} or {x} != {x})", _literal, among), []
+    for when, a, gap in syntax.written(rules, [f"x[{j}]" for j in range(len(rules.columns))]):
+        action = f"_up_to({gap})" if gap else f"ACTIONS[{a}]" if a >= 0 else None
+        lines += [f"if {when}:", f"    return {action}"]
     return [*lines, "return None"]
 
 
@@ -201,7 +193,7 @@ def _literal(value: Any) -> str:
         case frozenset():
             return f"frozenset({_literal(list(value))})"
         case dict():
-            return f"dict({_literal(list(value.items()))})"
+            return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
         case datetime.date() | datetime.time():
             kind = next(each for each in (datetime.datetime, datetime.date, datetime.time) if isinstance(value, each))
             return f"datetime.{kind.__name__}.fromisoformat({value.isoformat()!r})"

@@ -5,14 +5,16 @@ import math
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tolman.core.errors import FileError
 from tolman.core.export import series
 from tolman.core.labels import Labels
-from tolman.deployment.description import Description, ListedRule, Lookup, RuleList, RuleTest
+from tolman.deployment.description import Description, Lookup, RuleSyntax, trimmed
 from tolman.deployment.table_index import KeyColumn
 from tolman.rules.levels import ROUNDING
-from tolman.rules.policy import action_columns
+from tolman.rules.policy import RulePolicy, action_columns
+from tolman.rules.tree import Condition
 
 _HEAD = "-- A policy, exported by Tolman. It adds the action to each row of `states`, or NULL if there is none.\n"
 
@@ -24,8 +26,11 @@ def sql_query(described: Description) -> str:
     inputs = [f"states.{_name(name)}" for name in described.inputs]
     if isinstance(computation, Lookup):
         return _HEAD + _joined(computation, inputs, actions)
-    assert isinstance(computation, RuleList)
-    cases = [f"{_case(computation, inputs, literals)} AS {name}" for name, literals in actions.items()]
+    assert isinstance(computation, RulePolicy)
+    texts = {}
+    for j, own in described.labels.items():
+        inputs[j], texts[j] = _comparable(inputs[j], own)
+    cases = [f"{_case(computation, inputs, texts, literals)} AS {name}" for name, literals in actions.items()]
     return _HEAD + "SELECT states.*,\n" + ",\n".join(cases) + "\nFROM states;\n"
 
 
@@ -47,55 +52,44 @@ def _joined(lookup: Lookup, inputs: list[str], actions: dict[str, list[str]]) ->
 
 
 def _key(column: KeyColumn, x: str) -> tuple[str, list[str]]:
-    """What a row is joined on, and its value for each label: the label itself, unless some stand for ranges."""
-    labels = list(column.labels)
-    wide = {int(k): (low, high) for low, high, k in column.intervals.tolist() if high > math.nextafter(low, high)}
-    if not wide and column.empty < 0:
-        return _comparable(x, labels), _literals(labels)
-    plain = {k: label for k, label in enumerate(labels) if k not in wide and label is not None}
-    operand = _comparable(x, list(plain.values()))
-    tests = {k: f"{operand} = {text}" for k, text in zip(plain, _literals(list(plain.values())), strict=True)}
-    for k, (low, high) in wide.items():
+    """What a row is joined on, and its value for each label: the label itself, unless some are ranges or empty."""
+    wide = {k for _, _, k in column.ranges}
+    operand, literals = _comparable(x, [None if k in wide else label for k, label in enumerate(column.labels)])
+    if "NULL" not in literals:
+        return operand, literals
+    tests = [f"{operand} IS NULL" if text == "NULL" else f"{operand} = {text}" for text in literals]
+    for low, high, k in column.ranges:
         ends = [f"{x} >= {low!r}"] * math.isfinite(low) + [f"{x} < {high!r}"] * math.isfinite(high)
         tests[k] = " AND ".join(ends) or f"{x} IS NOT NULL"
-    tests |= {column.empty: f"{x} IS NULL"} if column.empty >= 0 else {}
-    return "CASE" + "".join(f"\n    WHEN {test} THEN {k}" for k, test in tests.items()) + " END", [
-        *map(str, range(len(labels)))
-    ]
+    whens = "".join(f"\n    WHEN {test} THEN {k}" for k, test in enumerate(tests))
+    return f"CASE{whens} END", list(map(str, range(len(tests))))
 
 
-def _case(listed: RuleList, inputs: list[str], actions: list[str]) -> str:
-    def total(terms: tuple[int, ...]) -> str:
-        return " + ".join(inputs[j] for j in terms)
+def _case(rules: RulePolicy, inputs: list[str], texts: dict[int, list[str]], actions: list[str]) -> str:
+    def among(x: str, test: Condition) -> str:
+        return f"{x} {'IN' if test.holds else 'NOT IN'} ({', '.join(texts[test.column][k] for k in test.members)})"
 
-    def condition(test: RuleTest) -> str:
-        x, labels = total(test.terms), listed.labels[test.terms[0]]
-        if labels is None:
-            text = f"{x} {'<=' if test.holds else '>'} {_literal(test.threshold)}"
-        else:
-            literals = _literals(list(labels))
-            members = ", ".join(literals[k] for k in test.members)
-            text = f"{_comparable(x, list(labels))} {'IN' if test.holds else 'NOT IN'} ({members})"
-        return f"({text} OR {x} IS NULL)" if test.or_empty else text
-
-    def action(rule: ListedRule) -> str:
-        if not rule.position or listed.amounts is None:
-            return "NULL" if rule.action < 0 else actions[rule.action]
-        gap, (first, step, _) = f"{_literal(rule.level)} - ({total(rule.position)})", listed.amounts
+    def action(a: int, gap: str | None) -> str:
+        if gap is None or rules.amounts is None:
+            return "NULL" if a < 0 else actions[a]
+        first, step, _ = rules.amounts
         between = f"{actions[0]} + {_literal(step)} * FLOOR(({gap} - ({actions[0]})) / {step!r} + {ROUNDING})"
         between = f"CAST({between} AS INTEGER)" if first % 1 == step % 1 == 0 else between
         ends = f"WHEN {gap} <= {actions[0]} THEN {actions[0]} WHEN {gap} >= {actions[-1]} THEN {actions[-1]}"
         return f"CASE {ends}\n      WHEN {gap} IS NOT NULL THEN {between} END"
 
-    whens = (
-        f"    WHEN {' AND '.join(map(condition, rule.tests)) or '1 = 1'} THEN {action(rule)}\n" for rule in listed.rules
-    )
-    return f"  CASE\n{''.join(whens)}  END"
+    written = RuleSyntax("1 = 1", " AND ", "({test} OR {x} IS NULL)", _literal, among).written(rules, inputs)
+    return "  CASE\n" + "".join(f"    WHEN {when} THEN {action(a, gap)}\n" for when, a, gap in written) + "  END"
 
 
-def _comparable(x: str, labels: list[Any]) -> str:
-    """Labels of several types are compared as text."""
-    return x if series("", labels).to_list() == labels else f"CAST({x} AS VARCHAR(4000))"
+def _comparable(x: str, labels: list[Any]) -> tuple[str, list[str]]:
+    """An input and its labels, as they are compared. Labels of several types are text, and blank text is NULL."""
+    if (column := series("", labels)).dtype != pl.String:
+        return x, _literals(labels)
+    x = x if column.to_list() == labels else f"CAST({x} AS VARCHAR(4000))"
+    if (texts := trimmed(labels, " ")) is None:
+        return x, _literals(labels)
+    return f"NULLIF(TRIM({x}), '')", [_literal(text or None) for text in texts]
 
 
 def _literals(labels: list[Any]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from tolman.core.arrays import Floats, require_memory
+from tolman.core.columns import column_account
 from tolman.core.errors import SettingError, TolmanError, flag, pick, whole
 from tolman.core.files import PathLike
 from tolman.core.progress import progress
@@ -60,6 +61,8 @@ class Comparison(Record):
         How many runs were done now, and not found in `out`.
     failed
         How many runs raised an error, which is in their `error` column.
+    columns, unused_columns
+        Of the problems that were read from tables, the columns of each role and those that played no part.
     """
 
     metric: str
@@ -73,6 +76,8 @@ class Comparison(Record):
     scored: pl.DataFrame
     summary: pl.DataFrame
     beats: pl.DataFrame
+    columns: str | None = None
+    unused_columns: str | None = None
 
 
 def compare(
@@ -156,7 +161,17 @@ def compare(
     all_runs, all_fresh = pl.concat(runs.values()), pl.concat([runs[jobs[0]].clear(), *fresh.values()])
     counts = all_runs.height, computed + more, all_runs["error"].count() + all_fresh["error"].count()
     tables = pl.concat(scored.values()).drop_nulls(metric), _summary(scored, metric), _beats(scored, metric)
-    return Comparison(metric, steps, *counts, None if out is None else str(out), all_runs, all_fresh, *tables)
+    stored = None if out is None else str(out)
+    return Comparison(metric, steps, *counts, stored, all_runs, all_fresh, *tables, **_column_accounts(jobs))
+
+
+def _column_accounts(jobs: list[Job]) -> dict[str, Any]:
+    """Among several problems, each table's account follows its name."""
+    accounts = {job.problem_spec.name: column_account(job.problem_spec.problem) for job in jobs}
+    if len(accounts) == 1:
+        return accounts.popitem()[1]
+    keys = {key for account in accounts.values() for key in account}
+    return {key: ". ".join(f"{name}: {own[key]}" for name, own in accounts.items() if own.get(key)) for key in keys}
 
 
 def _seeds(seeds: int | Iterable[int], first: int) -> list[int]:

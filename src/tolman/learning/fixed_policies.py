@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from tolman.core.arrays import Floats, Rng
+from tolman.core.choices import choices, tabular_policy, with_names
 from tolman.core.errors import ProblemError
 from tolman.core.policy import Policy, StochasticPolicy, TablePolicy
-from tolman.core.rules import choices, tabular_policy, with_names
 from tolman.core.spaces import Legal, Spaces
 from tolman.jit.callback import Callback, call
 from tolman.jit.compiled import is_part, part

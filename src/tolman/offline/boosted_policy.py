@@ -6,22 +6,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tolman.core.advice import is_allowed
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.core.labels import Labels, labels_from_saved
 from tolman.core.policy import Policy
 from tolman.core.saved import Saved
-from tolman.data.state_columns import StateColumn, encode_state, encode_states
+from tolman.data.state_columns import StateColumn, encode_state
 from tolman.jit.threads import in_parallel
 from tolman.offline.boosting import BoostedModel, InputScaling, averaged
 from tolman.offline.fitted_values import AdvantageFit
-from tolman.rules.policy import action_labels, is_allowed
 
 
 class BoostedPolicy(Policy):
     """It takes the best action among those whose `support` is over a half. `sign` is -1 if the values are costs."""
 
     kind = "boosted-policy"
-    memoryless = True
+    memoryless, timed = True, False
 
     def __init__(
         self,
@@ -33,15 +33,11 @@ class BoostedPolicy(Policy):
         sign: float,
     ) -> None:
         self.columns, self.actions, self.scaling = list(columns), actions, scaling
-        self.fit, self.support, self.sign = fit, support, sign
+        self.fit, self.support, self.sign, self.used = fit, support, sign, list(range(len(columns)))
 
     def __call__(self, observation: Any, t: int | None = None, mask: ArrayLike | None = None) -> Any:
         ranked = np.argsort(-self._preferences(self._encoded(observation))[0], kind="stable").tolist()
         return next((self.actions.label(a) for a in ranked if is_allowed(self.actions, a, mask)), None)
-
-    def act_on(self, rows: object, t: ArrayLike | None = None) -> Array:
-        """The action for each row of a file, a frame, or an array with a state in each row. `t` plays no part."""
-        return action_labels(self.actions, self.choose(encode_states(self.columns, rows, range(len(self.columns)))))
 
     def choose(self, x: Floats) -> Ints:
         """The number of each encoded state's action."""
@@ -65,7 +61,7 @@ class BoostedPolicy(Policy):
         return [self.columns[j].name for j in np.argsort(-explained) if explained[j] > explained.sum() / 20]
 
     def _encoded(self, observation: Any) -> Floats:
-        return encode_state(self.columns, observation, range(len(self.columns)))[None]
+        return encode_state(self.columns, observation, self.used)[None]
 
     def _preferences(self, x: Floats) -> Floats:
         x = self.scaling.scaled(x.T, len(x))
@@ -77,14 +73,8 @@ class BoostedPolicy(Policy):
     def to_saved(self) -> Saved:
         groups = {"mean": [self.fit.mean], "advantages": self.fit.advantages, "support": self.support}
         models = {name: [[each.to_saved() for each in own] for own in group] for name, group in groups.items()}
-        columns = [column.to_saved() for column in self.columns]
-        return {
-            "columns": columns,
-            "actions": self.actions.to_saved(),
-            "scaling": self.scaling,
-            "sign": self.sign,
-            **models,
-        }
+        labels = {"columns": [column.to_saved() for column in self.columns], "actions": self.actions.to_saved()}
+        return labels | models | {"scaling": self.scaling, "sign": self.sign}
 
     @classmethod
     def from_saved(cls, content: Saved) -> Self:
@@ -93,14 +83,8 @@ class BoostedPolicy(Policy):
             for name in ("mean", "advantages", "support")
         )
         columns, actions = list(map(StateColumn.from_saved, content["columns"])), labels_from_saved(content["actions"])
-        return cls(
-            columns,
-            actions,
-            InputScaling(*content["scaling"]),
-            AdvantageFit(mean, advantages),
-            support,
-            content["sign"],
-        )
+        scaling = InputScaling(*content["scaling"])
+        return cls(columns, actions, scaling, AdvantageFit(mean, advantages), support, content["sign"])
 
     def __repr__(self) -> str:
         return f"BoostedPolicy({len(self.columns):,} columns, {self.actions.size:,} actions)"

@@ -16,7 +16,7 @@ from tolman.data.columns import ColumnRoles
 from tolman.data.layout import key
 from tolman.data.ordering import ReadingNotes
 from tolman.data.roles import option
-from tolman.data.state_columns import StateColumn, encode_states
+from tolman.data.state_columns import StateColumn
 from tolman.data.steps import Steps
 
 FEW_STATES = 16
@@ -127,11 +127,14 @@ class Log:
         """The states as a policy with these columns takes them."""
         if columns == self.variables:
             return self.x
-        if absent := [columns[j].name for j in used if key(columns[j].name) not in map(key, self.columns.state)]:
-            raise ProblemError(
-                f"The policy uses {absent[0]!r}, which is not in the state. Add it with {option('state')}."
-            )
-        return encode_states(columns, self.state_frame(), used)
+        states, x = {key(cells.name): cells for cells in self.state_frame()}, np.empty((len(self.x), len(columns)))
+        for j in used:
+            if key(name := columns[j].name) not in states:
+                raise ProblemError(
+                    f"The policy uses {name!r}, which is not in the state. Add it with {option('state')}."
+                )
+            x[:, j] = columns[j].encode(states[key(name)])
+        return x
 
     @functools.cached_property
     def state_labels(self) -> Listed:

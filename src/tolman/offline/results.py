@@ -186,5 +186,5 @@ class Improvement(Assessment):
 
 def _columns_of(log: Log, decisions: Decisions) -> list[str]:
     if decisions.rules is not None:
-        return [decisions.rules.columns[j].name for j in decisions.rules.tree.used_columns]
+        return [decisions.rules.columns[j].name for j in decisions.rules.used]
     return log.columns.state if np.ptp(decisions.choice[log.steps.s]) else []

@@ -54,9 +54,7 @@ def _rules(log: Log, decisions: Decisions) -> tuple[Ints, list[str]]:
     """Each state's rule, and when each rule applies. Any other policy gets a rule for each of its actions."""
     choice = decisions.choice
     if (policy := decisions.rules) is not None:
-        node = policy.tree.leaf_of(log.encoded_for(policy.columns, policy.tree.used_columns))
-        rule = np.where(policy.tree.column[node] < 0, policy.tree.leaves.searchsorted(node), len(policy.tree.leaves))
-        return rule, [*policy.rules[WHEN], "a cell is empty"]
+        return policy.rule_of(log.encoded_for(policy.columns, policy.used)), [*policy.rules[WHEN], "a cell is empty"]
     if (choice[log.steps.s] == choice[log.steps.s[0]]).all():
         return np.zeros(len(choice), np.int64), [ALWAYS]
     if log.table is None or not _is_alike(log.table.row[log.steps.s], choice[log.steps.s]):

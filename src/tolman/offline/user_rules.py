@@ -7,11 +7,11 @@ import numpy as np
 
 from tolman.core.advice import Ranges
 from tolman.core.arrays import Bools, Ints
+from tolman.core.choices import Choices, choices, table_choices
 from tolman.core.errors import ProblemError
 from tolman.core.formats import is_table
 from tolman.core.labels import Listed
 from tolman.core.policy import Policy, StochasticPolicy, TablePolicy
-from tolman.core.rules import Choices, choices, table_choices
 from tolman.data import roles
 from tolman.data.layout import key
 from tolman.data.sources import read_table
@@ -30,8 +30,7 @@ def decisions(rule: Any, log: Log) -> Decisions:
     if is_action(rule, log):
         return Decisions.of(log, np.full(len(log.x), log.actions.find(rule)))
     if isinstance(rule, RulePolicy | BoostedPolicy):
-        used = rule.tree.used_columns if isinstance(rule, RulePolicy) else range(len(rule.columns))
-        own = rule.choose(log.encoded_for(rule.columns, used))
+        own = rule.choose(log.encoded_for(rule.columns, rule.used))
         number = np.full(rule.actions.size + 1, -1)
         for b in np.unique(own[log.steps.s]).tolist():
             number[b] = _seen_action(rule.actions[b], log) if b >= 0 else -1

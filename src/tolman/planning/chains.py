@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tolman.core.arrays import Bools, Floats, Ints
+from tolman.core.choices import Choices, choices
 from tolman.core.policy import StochasticPolicy, TablePolicy
-from tolman.core.rules import Choices, choices
 from tolman.core.sorting import ranges
 from tolman.jit.compiled import hot_kernel
 from tolman.planning.backup import PairRows, back_up_pairs, rows_of, scatter

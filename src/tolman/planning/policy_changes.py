@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tolman.core.arrays import Floats
+from tolman.core.choices import Choices
 from tolman.core.errors import ConvergenceError, ProblemError, SettingError
 from tolman.core.labels import Labels, Variables
-from tolman.core.rules import Choices
 from tolman.planning.behaviour import Behaviour
 from tolman.planning.chains import choices_in, steps_covered
 from tolman.planning.column_generation import FEASIBLE

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tolman.core.arrays import Floats
-from tolman.core.rules import Choices
+from tolman.core.choices import Choices
 from tolman.planning.chains import pair_weights
 from tolman.planning.criteria import Criterion
 from tolman.problems.mdp import MDP

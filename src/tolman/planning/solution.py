@@ -12,7 +12,7 @@ from tolman.core.errors import ProblemError, SettingError
 from tolman.core.files import PathLike
 from tolman.core.labels import Variables
 from tolman.core.policy import Ranking, StochasticPolicy, TablePolicy
-from tolman.core.records import Record
+from tolman.core.records import ProblemResult
 from tolman.planning.action_values import pair_scores
 from tolman.planning.backup import greedy_pairs
 from tolman.planning.behaviour import Behaviour
@@ -23,7 +23,7 @@ from tolman.problems.mdp import MDP, StepMDP
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Solution(Record):
+class Solution(ProblemResult):
     """The optimal values and policy of a model, which `solve` returns.
 
     Neither the optimum nor what the policy earns is further than `error_bound` from `values`, in any state. With
@@ -89,6 +89,11 @@ class Solution(Record):
     shadow_prices: dict[str, float] = field(default_factory=dict)
 
     derived = ("start_value", "discount", "horizon", "value_within_time_limit")
+
+    @property
+    def problem(self) -> MDP:
+        """The same as `mdp`, under the name that other results have for it."""
+        return self.mdp
 
     @property
     def discount(self) -> float:

@@ -6,8 +6,8 @@ _LONGEST = 300
 
 
 def reading_facts(result: object) -> dict[str, str]:
-    """From a result with the attributes of `Trajectories.account`. They are empty if it was made from arrays."""
-    return account_facts(*(getattr(result, name) for name in ("columns", "unused_columns", "reading")))
+    """From those attributes of `Trajectories.account` that a result has. They are empty if it read no table."""
+    return account_facts(*(getattr(result, name, None) or "" for name in ("columns", "unused_columns", "reading")))
 
 
 def account_facts(columns: str = "", unused_columns: str = "", reading: str = "") -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tolman.core.errors import FileError, SettingError
 from tolman.core.files import PathLike, require_writable
 from tolman.report.page import Page, rendered
+from tolman.report.reading import reading_facts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,8 +17,8 @@ Summary: TypeAlias = tuple[str, dict[str, str]]
 
 
 def summary(result: Any) -> Summary:
-    found: Summary = _report_module(result).summary(result)
-    return found
+    headline, facts = _report_module(result).summary(result)
+    return headline, facts | reading_facts(result)
 
 
 def write_report(result: object, path: PathLike, *, command: str | None = None) -> None:
@@ -79,6 +80,7 @@ def _page(result: object) -> Page:
 
     with styled():
         made: Page = module.page(result)
+    made.facts = {**made.facts, **reading_facts(result)}
     return made
 
 

@@ -109,9 +109,9 @@ class ModelRuleSearch:
 
     def shares(self, rules: RulePolicy) -> Floats:
         """The share of the time that each rule applies, under these rules."""
-        visits, tree = self._occupancy(self.table(rules))[1][self._deciding], rules.tree
-        leaf = tree.leaf_of(rules.with_sums(self.x[self._deciding, : len(rules.columns)]))
-        return np.bincount(leaf, visits, len(tree.column))[tree.leaves].astype(np.float64)
+        visits = self._occupancy(self.table(rules))[1][self._deciding]
+        rule = rules.rule_of(self.x[self._deciding, : len(rules.columns)])
+        return np.bincount(rule, visits, len(rules.listed)).astype(np.float64)
 
     def _fit(self, q: Floats, visits: Floats, sizes: Iterable[int], start: DecisionTree | None = None) -> None:
         """Fit on a sample. States where a tree's action is not allowed join the sample, and it is fitted again."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tolman.core.arrays import Bools, Floats, Ints, Rng, generator
+from tolman.core.choices import with_names
 from tolman.core.labels import Labels, Listed
 from tolman.core.policy import Policy, TablePolicy
-from tolman.core.rules import with_names
 from tolman.core.spaces import Legal
 from tolman.data.state_columns import StateColumn
 from tolman.jit.compiled import part

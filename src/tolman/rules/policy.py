@@ -4,14 +4,15 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from tolman.core.advice import is_allowed
 from tolman.core.arrays import Array, Floats, Ints
-from tolman.core.errors import ProblemError, SettingError, whole
+from tolman.core.errors import SettingError, whole
 from tolman.core.export import frame
 from tolman.core.labels import Labels, Listed, Variables, labels_from_saved
 from tolman.core.policy import Policy
@@ -20,8 +21,7 @@ from tolman.data.labelling import with_booleans
 from tolman.data.state_columns import StateColumn, encode_state
 from tolman.data.table import Table
 from tolman.rules.levels import Amounts, Level
-from tolman.rules.tree import DecisionTree
-from tolman.rules.variables import flattened
+from tolman.rules.tree import Condition, DecisionTree
 from tolman.rules.wording import RuleParser, SumColumn, column_text, number_text, quoted, rule_text, simplified
 
 WHEN = "when"
@@ -29,6 +29,16 @@ WHEN = "when"
 
 POSITION = "position"
 """The column that says what a rule brings up to a level."""
+
+_AMOUNTS = re.compile(r"([1-9]\d{0,6}) from (-?[\d.e+-]+) by ([\d.e+-]+)")
+
+
+class Rule(NamedTuple):
+    """If it goes up to a `level`, that decides its action."""
+
+    conditions: list[Condition]
+    action: int
+    level: Level | None
 
 
 class RulePolicy(Policy):
@@ -66,7 +76,7 @@ class RulePolicy(Policy):
 
     def __call__(self, observation: Any, t: int | None = None, mask: ArrayLike | None = None) -> Any:
         n = len(self.columns) - self.timed
-        x = encode_state(self.columns[:n], self._unnested(observation, n), [j for j in self.used if j < n])
+        x = encode_state(self.columns[:n], observation, [j for j in self.used if j < n])
         x = np.append(x, self._step(t)) if self.timed else x
         x = self.with_sums(x[None])[0] if self.sums else x
         a = int(self.tree.action[self.tree.leaf_of_one(x)])
@@ -84,6 +94,11 @@ class RulePolicy(Policy):
             column, level = np.array(self.levels)[a[rows] - self.actions.size].T
             a[rows] = self.amounts.within(level - x[rows, column.astype(int)])
         return a
+
+    def rule_of(self, x: Floats) -> Ints:
+        """The number of each encoded state's rule, or one past the last if an empty cell leaves it with none."""
+        node, leaves = self.tree.leaf_of(self.with_sums(x)), self.tree.leaves
+        return np.where(self.tree.column[node] < 0, leaves.searchsorted(node), len(leaves))
 
     def with_sums(self, x: Floats) -> Floats:
         """Encoded states, with a column for each of `tested`."""
@@ -113,19 +128,22 @@ class RulePolicy(Policy):
     @functools.cached_property
     def used(self) -> list[int]:
         """The state's columns that the rules read."""
-        positions = [level.column for level in self.leaf_levels if level is not None]
+        positions = [rule.level.column for rule in self.listed if rule.level]
         return list(dict.fromkeys(j for column in self.tree.used_columns + positions for j in self.terms(column)))
 
-    @property
-    def leaf_levels(self) -> list[Level | None]:
-        """For each rule, the level that it goes up to, if any."""
-        size = self.actions.size
-        return [self.levels[a - size] if a >= size else None for a in self.tree.action[self.tree.leaves].tolist()]
+    @functools.cached_property
+    def listed(self) -> list[Rule]:
+        """The rules in order, without the conditions that others imply."""
+        size, leaves = (
+            self.actions.size,
+            zip(self.tree.paths(), self.tree.action[self.tree.leaves].tolist(), strict=True),
+        )
+        return [Rule(simplified(path), a, self.levels[a - size] if a >= size else None) for path, a in leaves]
 
     @property
     def rules(self) -> pl.DataFrame:
         """A row for each rule: `when` it applies, its `action`, and the `position` if that goes up to a level."""
-        return self._table([simplified(path) for path in self.tree.paths()])
+        return self._table([rule.conditions for rule in self.listed])
 
     def to_frame(self, most: int | None = None) -> pl.DataFrame:
         """As `rules`, with every test on the way to each. The first row also says what the rules take and give."""
@@ -174,49 +192,37 @@ class RulePolicy(Policy):
         timed = bool(columns) and _note(table, "step") == columns[-1].name
         return cls(columns, actions, tree, parser.sums, levels, timed)
 
-    def _unnested(self, observation: Any, n: int) -> Any:
-        """A state that has vectors in it, with a value for each of the first n columns."""
-        if hasattr(observation, "keys"):
-            nested = (list, tuple, np.ndarray)
-            vectors = [(key, observation[key]) for key in observation.keys() if isinstance(observation[key], nested)]  # noqa: SIM118
-            entries = {f"{key}_{k}": x for key, vector in vectors for k, x in enumerate(flattened(vector))}
-            return entries | dict(observation) if entries else observation
-        return flat if len(flat := flattened(observation)) == n else observation
-
     def _step(self, t: Any) -> int:
         if t is None:
             raise SettingError("These rules depend on time: pass t, from 0.")
         return whole("t", t)
 
-    def _table(self, paths: list[list[Any]]) -> pl.DataFrame:
+    def _table(self, paths: list[list[Condition]]) -> pl.DataFrame:
         when = [rule_text(path, self.tested) for path in paths]
-        if not any(self.leaf_levels):
+        if not any(positions := list(map(self._position_text, self.listed))):
             return frame({WHEN: when, **action_columns(self.actions, self.tree.action[self.tree.leaves])})
-        positions = [level and column_text(self.tested[level.column]) for level in self.leaf_levels]
-        return frame({WHEN: when, "action": self._action_texts(), POSITION: positions})
+        return frame({WHEN: when, "action": list(map(self._action_text, self.listed)), POSITION: positions})
 
-    def _action_texts(self) -> list[str]:
-        name = (
-            f"{self.actions.names[0]} " if isinstance(self.actions, Variables) and len(self.actions.names) == 1 else ""
-        )
-        texts = []
-        for a, level in zip(self.tree.action[self.tree.leaves].tolist(), self.leaf_levels, strict=True):
-            if level is not None:
-                texts.append(f"{name}up to {number_text(level.level)}")
-            else:
-                texts.append("None" if a < 0 else f"{name}{self.actions.label(a)}")
-        return texts
+    def _position_text(self, rule: Rule) -> str | None:
+        return column_text(self.tested[rule.level.column]) if rule.level else None
 
-    def lines(self) -> list[tuple[str, str]]:
-        """Each rule's condition and action in words. A position is named unless it is the only variable in use."""
-        actions = self._action_texts()
-        for k, level in enumerate(self.leaf_levels):
-            if level is not None and len(self.used) > 1:
-                actions[k] += f" in {column_text(self.tested[level.column])}"
-        return list(zip(self.rules[WHEN], actions, strict=True))
+    def _action_text(self, rule: Rule) -> str:
+        if rule.action < 0:
+            return "None"
+        amount = f"up to {number_text(rule.level.level)}" if rule.level else str(self.actions.label(rule.action))
+        names = self.actions.names if isinstance(self.actions, Variables) else ()
+        return f"{names[0]} {amount}" if len(names) == 1 else amount
+
+    def lines(self) -> list[str]:
+        """Each rule in words. A position is named unless it is the only variable in use."""
+        lines = []
+        for rule in self.listed:
+            position = f" in {self._position_text(rule)}" if rule.level and len(self.used) > 1 else ""
+            lines.append(f"{rule_text(rule.conditions, self.tested)} → {self._action_text(rule)}{position}")
+        return lines
 
     def __str__(self) -> str:
-        return "\n".join(f"{when} → {action}" for when, action in self.lines())
+        return "\n".join(self.lines())
 
     def __repr__(self) -> str:
         n, names = len(self.tree.leaves), ", ".join(self.columns[j].name for j in self.used)
@@ -229,9 +235,7 @@ def _note(table: Table, name: str) -> str:
 
 def _read_levels(table: Table, parser: RuleParser) -> tuple[Labels, Ints, list[Level]]:
     """The amounts, each rule's number among them and the levels, and the levels."""
-    if not (
-        match := re.fullmatch(r"([1-9]\d{0,6}) from (-?[\d.e+-]+) by ([\d.e+-]+)", _note(table, "amounts").strip())
-    ):
+    if not (match := _AMOUNTS.fullmatch(_note(table, "amounts").strip())):
         raise table.error(0, "a rule that goes up to a level needs a column amounts, such as '21 from 0 by 1'")
     numbers = float(match[2]) + float(match[3]) * np.arange(int(match[1]))
     actions = Listed((numbers.astype(int) if (numbers % 1 == 0).all() else numbers.round(12)).tolist())
@@ -278,15 +282,3 @@ def action_columns(actions: Labels, a: Ints) -> dict[str, list[Any]]:
     names = [f"action_{name.removeprefix('action_')}" for name in columns] if len(columns) > 1 else ["action"]
     values = (np.fromiter([*(x.tolist() if isinstance(x, np.ndarray) else x), None], object) for x in columns.values())
     return {name: own[a].tolist() for name, own in zip(names, values, strict=True)}
-
-
-def is_allowed(actions: Labels, a: int, mask: ArrayLike | None) -> bool:
-    """A policy may know only some of a problem's actions. If they are numbers from 0, the mask has each number."""
-    if mask is None:
-        return True
-    allowed = np.asarray(mask, np.bool_).ravel()
-    if all(type(label) is int and 0 <= label < len(allowed) for label in actions):
-        return bool(allowed[actions.label(a)])
-    if len(allowed) != actions.size:
-        raise ProblemError(f"The mask must have an entry for each of {actions.size:,} actions, not {len(allowed):,}.")
-    return bool(allowed[a])

@@ -138,14 +138,3 @@ def nesting_of(space: Any) -> Any:
         parts = space.parts if isinstance(space, CompositeCoding) else space.factors
         return list(zip(space.keys or range(len(parts)), map(nesting_of, parts), strict=True))
     return None
-
-
-def flattened(observation: Any, nesting: Any = None) -> list[Any]:
-    """The numbers and labels in an observation, in order."""
-    if hasattr(observation, "keys"):
-        parts = [(observation[key], inner) for key, inner in nesting or [(key, None) for key in observation]]
-    elif isinstance(observation, (list, tuple)):
-        parts = [(part, nesting[k][1] if k < len(nesting or ()) else None) for k, part in enumerate(observation)]
-    else:
-        return flattened(observation.tolist(), nesting) if hasattr(observation, "tolist") else [observation]
-    return [value for part, inner in parts for value in flattened(part, inner)]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from tolman.cli import options
-from tolman.cli.output import finish, prepare, print_json, unused
+from tolman.cli.output import finish, prepare, print_json
+from tolman.core.files import unused_name
 from tolman.core.parsing import literal
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def train(
     from tolman.core.saved import require_own_name
 
     continued = Path(resume) if resume and resume != "pretrained" else None
-    output = output or continued or unused("player", ".tolman")
+    output = output or continued or unused_name("player.tolman")
     prepare(output, report, inputs=[against, continued if continued != output else None])
     require_own_name(output)
     step_size = alpha and literal(alpha)

@@ -7,7 +7,7 @@ import tolman
 from tolman.cli import options
 from tolman.cli.output import finish, prepare
 from tolman.core.errors import SettingError, settings_of
-from tolman.core.parsing import literal
+from tolman.core.parsing import literals
 from tolman.report.writing import require_page_name
 
 
@@ -57,7 +57,7 @@ def _with_settings(agents: list[str], pairs: list[str] | None) -> list[tuple[str
 
     grids: dict[str, list[Any]] = {}
     for pair in pairs or ():
-        for name, values in options.agent_settings([pair], tolman.compare, _grid).items():
+        for name, values in options.agent_settings([pair], tolman.compare, literals).items():
             grids.setdefault(name, []).extend(values)
     known = {agent: settings_of(agent_builder(agent)).keys() for agent in agents if agent in AGENTS}
     unknown = {name for name in grids if not any(name in names for names in known.values())}
@@ -66,9 +66,3 @@ def _with_settings(agents: list[str], pairs: list[str] | None) -> list[tuple[str
         return name in unknown or (name in known[agent] if agent in known else agent != "auto")
 
     return [(agent, {name: grid for name, grid in grids.items() if takes(agent, name)}) for agent in agents]
-
-
-def _grid(text: str) -> list[Any]:
-    """Values with commas between them, or in brackets."""
-    value = literal(text)
-    return value if isinstance(value, list) else [literal(item) for item in text.split(",")]

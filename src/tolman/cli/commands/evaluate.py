@@ -42,7 +42,7 @@ def evaluate(
     found = tolman.evaluate(policy, source, average=average, **asked, **given)
     is_exact = isinstance(found, tolman.Evaluation) and found.exact
     extra = {name: getattr(found, name) for name in ("measures", "notes")} if as_json and is_exact else None
-    finish(found, as_json, report=report, extra=extra, problem=source)
+    finish(found, as_json, report=report, extra=extra)
 
 
 def _is_log(problem: str, given: dict[str, Any]) -> bool:

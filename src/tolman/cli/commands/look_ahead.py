@@ -23,4 +23,4 @@ def look_ahead(
     prepare(output, report, inputs=[problem, values, *(with_ or ())])
     mdp = model_of(tolman.load(problem, **options.problem_options(with_)))
     policy = tolman.look_ahead(mdp, load_values(values, mdp), discount=discount)
-    finish(tolman.evaluate(policy, mdp, discount=discount), as_json, output, report, save=policy.save, problem=mdp)
+    finish(tolman.evaluate(policy, mdp, discount=discount), as_json, output, report, save=policy.save)

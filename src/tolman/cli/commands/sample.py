@@ -7,7 +7,8 @@ from typer import Option
 
 import tolman
 from tolman.cli import options
-from tolman.cli.output import columns_of, prepare, print_facts, print_json, require_table_name
+from tolman.cli.output import prepare, print_facts, print_json, require_table_name
+from tolman.core.columns import column_account
 from tolman.core.formats import WRITTEN_SUFFIXES
 from tolman.report.reading import account_facts
 from tolman.report.wording import counted
@@ -34,10 +35,10 @@ def sample(
     if output:
         write_table(output, log)
     if as_json:
-        print_json({"episodes": episodes, "rows": log.height} | columns_of(loaded))
+        print_json({"episodes": episodes, "rows": log.height} | column_account(loaded))
     elif output:
         headline = f"Wrote {counted(log.height, 'step')} of {counted(episodes, 'episode')} to {output}."
-        print_facts(headline, account_facts(**columns_of(loaded)))
+        print_facts(headline, account_facts(**column_account(loaded)))
     else:
         write_csv(text := io.BytesIO(), log)  # Polars would turn a closed pipe, as in `| head`, into a traceback
         sys.stdout.buffer.write(text.getbuffer())

@@ -4,9 +4,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tolman.cli import options
-from tolman.cli.output import finish, prepare, print_facts, print_json, unused
+from tolman.cli.output import finish, prepare, print_facts, print_json
 from tolman.core.errors import FileError, SettingError
-from tolman.core.files import replacing
+from tolman.core.files import replacing, unused_name
 from tolman.core.parsing import assignments
 
 
@@ -28,7 +28,7 @@ def study(
     elif copy:
         _copy(studies.source(name), copy)
     else:
-        report = report or (None if as_json else unused(Path(name).stem, ".html"))
+        report = report or (None if as_json else unused_name(f"{Path(name).stem}.html"))
         prepare(None, report, inputs=[name])
         given = assignments(settings) | options.given(seed=seed)
         finish(studies.study(name, **given), as_json, report=report)

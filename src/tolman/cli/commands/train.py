@@ -11,6 +11,7 @@ import tolman
 from tolman.cli import options
 from tolman.cli.output import finish, prepare, print_json
 from tolman.core.errors import FileError, SettingError
+from tolman.core.files import unused_name
 
 
 def train(
@@ -70,9 +71,9 @@ def train(
 
 def _keep(run: "tolman.Run") -> None:
     """Save a run that has no file yet, and say how to go on. A failure here must not hide why the run stopped."""
-    from tolman.api.keeping import unused_name
+    from tolman.api.keeping import INTERRUPTED
 
-    path = run.path or unused_name(Path())
+    path = run.path or unused_name(INTERRUPTED)
     try:
         if run.path is None:
             run.save(path)

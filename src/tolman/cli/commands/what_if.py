@@ -8,7 +8,7 @@ from tolman.cli import model_options, options
 from tolman.cli.model_options import reading_a_model
 from tolman.cli.output import prepare, print_json, require_table_name
 from tolman.core.errors import SettingError
-from tolman.core.parsing import assignments, literal
+from tolman.core.parsing import assignments, literals
 from tolman.report.wording import figures
 
 
@@ -38,7 +38,7 @@ def what_if(
     """Solve a model for each value of a parameter: the value, how the policy changes, and the loss if it does not."""
     require_table_name(output)
     prepare(output, None, inputs=[problem, reading.get("rewards"), *(with_ or ()), *(terminal or ())])
-    varied, limits = assignments(vary, _values), model_options.limits(subject_to, _values)
+    varied, limits = assignments(vary, literals), model_options.limits(subject_to, literals)
     if not varied and all(len(values) == 1 for values in limits.values()):
         raise SettingError("Say what to vary, as in --vary penalty=4,9,19.")
     asked = options.given(discount=discount, horizon=horizon, terminal=model_options.terminal_values(terminal), tol=tol)
@@ -59,12 +59,6 @@ def what_if(
     else:
         _print_table(cases.columns, cases.rows())
         print("The loss and the changes are from the first row's policy." + f" Saved: {output}" * bool(output))
-
-
-def _values(text: str) -> list[Any]:
-    """`4,9,19`, `lifo,fifo`, or a Python list. Commas always part values, so `100,200` is two."""
-    whole = literal(text) if text.lstrip().startswith("[") else None
-    return whole if isinstance(whole, list) else [literal(part) for part in text.split(",")]
 
 
 def _print_table(header: list[str], rows: list[tuple[Any, ...]]) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tolman.core.arrays import Floats, Ints
+from tolman.core.choices import choices
 from tolman.core.errors import ProblemError
 from tolman.core.policy import Policy, StochasticPolicy, TablePolicy
-from tolman.core.rules import choices
 from tolman.imitation.rewards.apprenticeship import BestResponse, Trainer
 from tolman.imitation.rewards.expert_policy import contradicts
 from tolman.imitation.rewards.features import NEEDS_ACTIONS, RewardFeatures

@@ -4,7 +4,6 @@ import numpy as np
 
 from tolman.control.alignment.result import Alignment
 from tolman.report.page import Page
-from tolman.report.reading import reading_facts
 from tolman.report.wording import counted, figures, some
 from tolman.report.writing import Summary
 
@@ -29,7 +28,7 @@ def summary(found: Alignment) -> Summary:
         facts["Given less weight"] = f"demonstration {some(outliers, len(outliers))}, counting from 0"
     if found.warnings:
         facts["Routes"] = found.warnings
-    return headline, facts | reading_facts(found)
+    return headline, facts
 
 
 def page(found: Alignment) -> Page:

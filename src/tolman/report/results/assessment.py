@@ -10,7 +10,6 @@ from tolman.offline.results import Assessment, Improvement
 from tolman.offline.verdict import plural
 from tolman.report.gains import draw_intervals, draw_placebos
 from tolman.report.page import MOST_ROWS, Page
-from tolman.report.reading import reading_facts
 from tolman.report.wording import counted, figures, short, some
 from tolman.report.writing import Summary
 
@@ -44,9 +43,8 @@ def page(found: Assessment) -> Page:
 
 
 def new_page(found: Assessment, title: str) -> Page:
-    read = {"log": found.log.name, "columns": found.columns, "columns not used": found.unused_columns or "none"}
     discount = {} if found.discount is None else {"discount": found.discount}
-    made = Page(f"{title} {found.log.name}", *verdict(found), read | discount | found.settings)
+    made = Page(f"{title} {found.log.name}", *verdict(found), {"log": found.log.name} | discount | found.settings)
     if found.audit.warnings:
         made.bullets(found.audit.warnings)
     return made
@@ -108,7 +106,7 @@ def verdict(found: Assessment) -> Summary:
 
 
 def log_facts(found: Assessment) -> dict[str, str]:
-    facts = {"Log": _extent(found.audit)} | reading_facts(found)
+    facts = {"Log": _extent(found.audit)}
     facts |= {"Dropped": _dropped(found.audit)} if found.audit.dropped else {}
     return facts | {f"Warning {k + 1}": text for k, text in enumerate(found.audit.warnings)}
 

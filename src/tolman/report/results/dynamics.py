@@ -8,7 +8,6 @@ from tolman.models.dynamics import Dynamics
 from tolman.models.fitting import ModelSpec
 from tolman.models.free_run import FreeRun
 from tolman.report.page import Page
-from tolman.report.reading import reading_facts
 from tolman.report.wording import counted, short, some
 from tolman.report.writing import Summary
 
@@ -40,7 +39,7 @@ def summary(model: Dynamics) -> Summary:
         facts["Test RMS error"] = some(errors, model.layout.n, _MOST_PANELS)
     if model.unexcited:
         facts["Not excited"] = ", ".join(model.unexcited)
-    return headline, facts | reading_facts(model)
+    return headline, facts
 
 
 def page(model: Dynamics) -> Page:

@@ -12,7 +12,7 @@ from tolman.report.writing import Summary
 
 
 def summary(simple: Explanation) -> Summary:
-    rules = {f"Rule {k}": f"{when} → {action}" for k, (when, action) in enumerate(simple.policy.lines(), 1)}
+    rules = {f"Rule {k}": line for k, line in enumerate(simple.policy.lines(), 1)}
     losses = simple.trade_off.select("rules", "loss").rows()
     by_size = {"Loss by rules": ", ".join(f"{n}: {figures(loss, 3)}" for n, loss in losses)}
     return _headline(simple), rules | _facts(simple) | by_size
@@ -51,7 +51,7 @@ def page(simple: Explanation) -> Page:
     made = Page(f"Rules for {simple.problem.name}", _headline(simple), _facts(simple), settings)
     made.heading("The rules")
     caption = "Exactly one rule applies to a state." + " The share is of the time, under these rules." * simple.exact
-    if any(simple.policy.leaf_levels):
+    if simple.policy.levels:
         caption += " Up to a level means the greatest amount that keeps the position within it."
     made.table(simple.rules, caption)
     made.heading("Loss against the number of rules")

@@ -3,7 +3,6 @@
 from tolman.core.policy import TablePolicy
 from tolman.imitation.policy import Imitation
 from tolman.report.page import MOST_ROWS, Page
-from tolman.report.reading import reading_facts
 from tolman.report.wording import counted, figures, some
 from tolman.report.writing import Summary
 
@@ -29,7 +28,7 @@ def summary(policy: Imitation) -> Summary:
         )
     if best.misses_goal:
         facts["Caution"] = "some roll-outs, with or without a push, end far from where the demonstrations do"
-    return headline, facts | reading_facts(policy)
+    return headline, facts
 
 
 def page(policy: Imitation) -> Page:

@@ -6,7 +6,6 @@ import numpy as np
 
 from tolman.api.reward import InferredReward, labels_of
 from tolman.report.page import MOST_ROWS, Page
-from tolman.report.reading import reading_facts
 from tolman.report.wording import counted, figures, short, some
 from tolman.report.writing import Summary
 
@@ -42,7 +41,7 @@ def summary(found: InferredReward) -> Summary:
         facts["Policy"] = f"a mixture of {len(found.mixture)}" if len(found.mixture) > 1 else "one policy"
     if found.log_likelihood is not None:
         facts["Log likelihood"] = f"{figures(found.log_likelihood, 4)} a step"
-    return headline, facts | reading_facts(found) | {"Caution": "many rewards explain the same behaviour"}
+    return headline, facts | {"Caution": "many rewards explain the same behaviour"}
 
 
 def page(found: InferredReward) -> Page:

@@ -9,7 +9,6 @@ from tolman.planning.policy_changes import described
 from tolman.planning.solution import Solution
 from tolman.report.behaviour import measure_facts, note_facts, per_step, time_shares
 from tolman.report.page import MOST_ROWS, Page
-from tolman.report.reading import account_facts
 from tolman.report.wording import counted, figures, some
 from tolman.report.writing import Summary
 
@@ -50,7 +49,6 @@ def summary(best: Solution) -> Summary:
         facts["No finite value"] = some(map(mdp.states.label, infinite[:8].tolist()), len(infinite))
         if len(infinite) > 8:
             facts["No finite value"] = f"{len(infinite):,} states, such as {described(mdp.states, int(infinite[0]))}"
-    facts |= account_facts(**mdp.columns.account()) if mdp.columns else {}
     return headline, facts | note_facts(best.notes)
 
 
