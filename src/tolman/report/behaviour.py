@@ -1,10 +1,7 @@
 """Says what a policy does, in the same words for a solution and for an evaluation."""
 
-import contextlib
 from collections.abc import Mapping
 
-from tolman.core.arrays import Floats
-from tolman.core.errors import ConvergenceError, LimitError
 from tolman.planning.behaviour import Behaviour
 from tolman.planning.criteria import Criterion
 from tolman.report.wording import figures
@@ -30,10 +27,3 @@ def measure_facts(behaviour: Behaviour, limits: Mapping[str, float], prices: Map
 
 def note_facts(notes: list[str]) -> dict[str, str]:
     return {"Note" + f" {number}" * (len(notes) > 1): note for number, note in enumerate(notes, 1)}
-
-
-def time_shares(behaviour: Behaviour) -> Floats | None:
-    """Each state's share of the time before the episode ends, unless that is out of reach."""
-    with contextlib.suppress(ConvergenceError, LimitError):
-        return behaviour.under_way.states
-    return None

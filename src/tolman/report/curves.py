@@ -96,7 +96,9 @@ def _draw_earnings(ax: Any, run: Run) -> str:
     caption = "What the agent collected in an episode while it explored, undiscounted."
     if run.history.best_scores and scoring_discount(run.discount) == 1:
         ax.plot(*np.transpose(run.history.best_scores), drawstyle="steps-post", color="C0", label="best checkpoint")
-        caption += " The best checkpoint acts without exploration, and was picked by these scores, which flatters it."
+        caption += (
+            " The best checkpoint acts without exploration, and these scores chose it, so they are biased upward."
+        )
     if not run.evaluation.exact:
         ax.axhline(run.random_return, color=GREY, linestyle="--", label="random play")
         ax.legend()

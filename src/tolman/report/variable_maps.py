@@ -10,17 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tolman.core.arrays import Floats, Ints
-from tolman.core.labels import Variables
+from tolman.core.labels import Labels, Numbered, Variables
 from tolman.problems.mdp import MDP
 from tolman.report.coordinates import Coordinate, coordinates
 from tolman.report.page import Page
 from tolman.report.style import VALUE_COLOURS, figure
 from tolman.report.wording import figures, short
 
+MOST_POINTS = 5000
+COUNT_FORMAT = "{x:,.0f}"
 _MOST_SLICES = 3
 _MOST_CURVES = 7
 _MOST_MARGINALS = 9
-_MOST_NAMED = 20
+_MOST_NAMED, _MOST_ACROSS_A_PAGE = 20, 30
 _MOST_CELLS = 500  # along an axis
 _LARGEST_MAP = 4 * 10**6
 
@@ -39,11 +41,8 @@ def show_over_variables(page: Page, mdp: MDP, choice: Ints | None, values: Float
     """Returns whether the states have variables to draw over. `choice` and `values` may have a row for each step."""
     variables = coordinates(mdp.states, "state")
     axes = [each for each in variables if len(each.values) > 1]
-    if (
-        not axes
-        or mdp.grid is not None
-        or (len(axes) == 1 and not axes[0].is_numeric and len(axes[0].values) > _MOST_NAMED)
-    ):
+    is_long_list = len(axes) == 1 and not axes[0].is_numeric and len(axes[0].values) > _MOST_NAMED
+    if not axes or is_long_list or mdp.grid is not None:
         return False
     by_step = values.ndim == 2 and len(values) > 1
     if len(axes) == 1 and not by_step and not isinstance(mdp.states, Variables):
@@ -78,14 +77,29 @@ def show_over_variables(page: Page, mdp: MDP, choice: Ints | None, values: Float
     return True
 
 
+def along_states(states: Labels, values: Floats, choice: Ints | None, actions: Labels | None, label: str) -> Figure:
+    """For states that have no variables to draw over. Whole numbers are counts."""
+    s = np.unique(np.linspace(0, states.size - 1, min(states.size, MOST_POINTS)).astype(int))
+    x = Coordinate("state, in the table's order", s.tolist(), np.arange(len(s)))
+    if isinstance(states, Numbered) or states.size <= _MOST_ACROSS_A_PAGE:
+        x = x._replace(name="state", values=list(map(states.label, s.tolist())))
+    acting = [] if choice is None or actions is None else _action_layers(actions, choice[s])
+    return _along(x, [_Layer(label, values[s], VALUE_COLOURS), *acting])
+
+
 def _layers(mdp: MDP, choice: Ints | None, values: Floats) -> list[_Layer]:
-    finite, layers = np.isfinite(values), []
-    for action in coordinates(mdp.actions, "action") if choice is not None else ():
-        assert choice is not None
-        numbers = np.where((choice >= 0) & finite & ~mdp.terminal, action.places[action.position[choice]], np.nan)
+    finite = np.isfinite(values)
+    acting = [] if choice is None else _action_layers(mdp.actions, np.where(finite & ~mdp.terminal, choice, -1))
+    return [*acting, _Layer("value", np.where(finite, values, np.nan), VALUE_COLOURS)]
+
+
+def _action_layers(actions: Labels, choice: Ints) -> list[_Layer]:
+    layers = []
+    for action in coordinates(actions, "action")[:3]:
+        numbers = np.where(choice >= 0, action.places[action.position[choice]], np.nan)
         names = None if action.is_numeric else [short(value) for value in action.values]
         layers.append(_Layer(action.name, numbers, "YlOrBr", names))
-    return [*layers[:3], _Layer("value", np.where(finite, values, np.nan), VALUE_COLOURS)]
+    return layers
 
 
 def _as_curves(axes: list[Coordinate], layers: list[_Layer]) -> tuple[Coordinate, Coordinate] | None:
@@ -197,12 +211,15 @@ def _scale(axis: Any, layer: _Layer) -> None:
     elif layer.is_share:
         axis.set_major_locator(MaxNLocator(4))
         axis.set_major_formatter(PercentFormatter(1))
-    elif not (np.nan_to_num(layer.numbers) % 1).any():
+    elif layer.numbers.dtype.kind == "i":
+        axis.axes.set(yscale="symlog", ylim=(-0.2, 2 * layer.numbers.max()))
+        axis.set_major_formatter(COUNT_FORMAT)
+    elif not (layer.numbers[np.isfinite(layer.numbers)] % 1).any():
         axis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def _along(x: Coordinate, layers: list[_Layer], by: Coordinate | None = None) -> Figure:
-    fig, axes = figure(len(layers), 1, 1.9 * len(layers) + 0.4, sharex=True, squeeze=False)
+    fig, axes = figure(len(layers), 1, 1.9 * len(layers) + 0.8, sharex=True, squeeze=False)
     places, size = x.places[x.position], 5 if len(x.values) <= 60 else 2
     for number, (layer, (ax,)) in enumerate(zip(layers, axes, strict=True)):
         if by is None:
@@ -216,7 +233,7 @@ def _along(x: Coordinate, layers: list[_Layer], by: Coordinate | None = None) ->
         _scale(ax.yaxis, layer)
     if by is not None:
         fig.legend(*axes[0, 0].get_legend_handles_labels(), title=short(by.name), loc="outside right upper")
-    _label(axes[-1, 0].xaxis, x)
+    _label(axes[-1, 0].xaxis, x, _MOST_ACROSS_A_PAGE)
     return fig
 
 
@@ -235,16 +252,16 @@ def _marginals(variables: list[Coordinate], shares: Floats) -> Figure:
     return fig
 
 
-def _label(axis: Any, variable: Coordinate) -> None:
+def _label(axis: Any, variable: Coordinate, most: int = 10) -> None:
     axis.set_label_text(short(variable.name))
     if not variable.is_numeric:
-        _name_ticks(axis, [short(value, 12) for value in variable.values])
+        _name_ticks(axis, [short(value, 12 if most <= 10 else 24) for value in variable.values], most)
     elif not (variable.places % 1).any():
         axis.set_major_locator(MaxNLocator(6, integer=True))
 
 
-def _name_ticks(axis: Any, names: list[str]) -> None:
-    ticks = range(0, len(names), math.ceil(len(names) / 10))
+def _name_ticks(axis: Any, names: list[str], most: int = 10) -> None:
+    ticks = range(0, len(names), math.ceil(len(names) / most))
     is_crowded = axis.axis_name == "x" and sum(len(names[k]) + 1 for k in ticks) > 24
     axis.set_ticks(ticks, [names[k] for k in ticks], **({"rotation": 45, "ha": "right"} if is_crowded else {}))
 

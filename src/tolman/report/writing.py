@@ -1,6 +1,6 @@
 """Finds the module that describes a result. Each has `summary(result)`, which is cheap, and `page(result)`."""
 
-import importlib
+import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -90,11 +90,8 @@ def require_page_name(path: PathLike | None) -> None:
 
 
 def _report_module(result: Any) -> Any:
-    """A result of class `Run` is described by `results/run.py`."""
-    name = f"tolman.report.results.{type(result).__name__.lower()}"
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if error.name != name:
-            raise
-        raise SettingError(f"There is no report for a {type(result).__name__}.") from None
+    """A result of class `Run`, or of a subclass with no module of its own, is described by `results/run.py`."""
+    for cls in type(result).__mro__:
+        if importlib.util.find_spec(name := f"tolman.report.results.{cls.__name__.lower()}"):
+            return importlib.import_module(name)
+    raise SettingError(f"There is no report for a {type(result).__name__}.")

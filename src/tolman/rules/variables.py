@@ -25,19 +25,18 @@ class StateFactors(NamedTuple):
         return np.indices([each.size for each in self.values]).reshape(len(self.values), -1).T
 
 
-def factors_of(states: Labels) -> StateFactors:
+def factors_of(states: Labels, name: str = "state") -> StateFactors:
     """Labels that are tuples of one length have a variable for each place."""
     if isinstance(states, Variables):
-        return StateFactors(
-            [each.name for each in states.components], [each.values for each in states.components], None
-        )
+        names, values, _ = zip(*states.components, strict=True)
+        return StateFactors(list(names), list(values), None)
     if isinstance(states, Product):
-        names, values = zip(*_leaves(states, "state"), strict=True)
+        names, values = zip(*_leaves(states, name), strict=True)
         keys = [str(key) for key in states.keys]
         return StateFactors(keys if len(keys) == len(names) else list(names), list(values), None)
     if not isinstance(states, Listed):
-        return StateFactors(["state"], [states], None)
-    own, items = list(states.names) or ["state"], list[Any](states.items)
+        return StateFactors([name], [states], None)
+    own, items = list(states.names) or [name], list[Any](states.items)
     if len(own) == 1:
         lengths = {len(item) if isinstance(item, tuple) else 0 for item in items}
         if len(lengths) != 1 or min(lengths) < 2:

@@ -217,7 +217,7 @@ def _assumptions(found: Assessment) -> list[str]:
     if found.log.steps.propensity is not None:
         lines = ["The propensities are the true chances of the logged actions."]
     elif found.log.randomized:
-        lines = ["The actions were drawn by lot."]
+        lines = ["The actions were assigned at random."]
     else:
         lines = ["Past decisions used nothing that bears on the outcome beyond what is logged. No log can show that."]
     if found.erasing_bias:

@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from tolman.api.evaluating import Evaluation
-from tolman.core.arrays import Floats
-from tolman.core.policy import TablePolicy
+from tolman.core.arrays import Ints
 from tolman.planning.behaviour import Behaviour
 from tolman.planning.chains import choices_in
-from tolman.report.behaviour import measure_facts, note_facts, per_step, time_shares
+from tolman.report.behaviour import measure_facts, note_facts, per_step
 from tolman.report.page import Page
 from tolman.report.wording import figures
 from tolman.report.writing import Summary
@@ -28,12 +27,11 @@ def worth(found: Evaluation) -> str:
 def facts(found: Evaluation) -> dict[str, str]:
     known = {"Criterion": str(found.criterion)}
     if found.exact:
-        bound = (
-            f"to within {found.upper - found.value:.2g}"
-            if math.isfinite(found.value)
-            else "and it may never end, or meet an infeasible state"
+        bound, endless = (
+            f"to within {found.upper - found.value:.2g}",
+            "and it may never end, or meet an infeasible state",
         )
-        return known | {"Scored": f"exactly, {bound}"}
+        return known | {"Scored": f"exactly, {bound if math.isfinite(found.value) else endless}"}
     interval = f"95% interval {figures(found.lower, 4)} to {figures(found.upper, 4)}"
     steps, limit, truncated = found.steps or 0, found.time_limit or 0, found.cut_off or 0
     if steps < truncated * limit:  # they did not run to the limit, which is then only Tolman's own safeguard
@@ -42,6 +40,7 @@ def facts(found: Evaluation) -> dict[str, str]:
 
 
 def page(found: Evaluation) -> Page:
+    from tolman.report.maps import show_behaviour
     from tolman.report.style import figure
 
     settings = {"discount": found.discount, "horizon": found.time_limit, "episodes": found.episodes}
@@ -56,26 +55,19 @@ def page(found: Evaluation) -> Page:
         ax.legend()
     ax.set(xlabel="value" if found.exact else "return", ylabel=unit)
     ax.locator_params(axis="y", integer=True)
-    infinite = f" Those with no finite value, {len(spread) - len(finite):,}, are left out." * (
-        len(finite) < len(spread)
-    )
+    infinite = f" Those with no finite value, {n:,}, are left out." if (n := len(spread) - len(finite)) else ""
     made.picture(picture, f"How the policy fares over the {unit}.{infinite}")
     if found.behaviour is not None and found.values is not None:
-        _show_states(made, found.behaviour, found.values)
+        what = "The value and the likeliest action of each state"
+        show_behaviour(made, found.behaviour, _likeliest(found.behaviour), found.values, what)
     return made
 
 
-def _show_states(made: Page, behaviour: Behaviour, values: Floats) -> None:
-    from tolman.report.maps import show_shares, show_states
-    from tolman.report.variable_maps import show_over_variables
-
-    mdp, choice, shares = behaviour.mdp, None, time_shares(behaviour)
-    if behaviour.policy is not None:
-        s, a, p = choices_in(mdp, behaviour.policy, 0)
-        choice, by_chance = np.full(mdp.n_states, -1), np.argsort(p, kind="stable")
-        choice[s[by_chance]] = a[by_chance]  # the likeliest is written last
-    if not show_over_variables(made, mdp, choice, values, shares):
-        if choice is not None:
-            table = TablePolicy(mdp.states, mdp.actions, choice, values)
-            show_states(made, table, mdp, "The value and the likeliest action of each state")
-        show_shares(made, mdp, shares)
+def _likeliest(behaviour: Behaviour) -> Ints | None:
+    """Each state's likeliest action, or -1. The random policy has none."""
+    if behaviour.policy is None:
+        return None
+    s, a, p = choices_in(behaviour.mdp, behaviour.policy, 0)
+    choice, by_probability = np.full(behaviour.mdp.n_states, -1), np.argsort(p, kind="stable")
+    choice[s[by_probability]] = a[by_probability]  # the likeliest is written last
+    return choice

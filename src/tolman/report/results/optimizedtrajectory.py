@@ -17,9 +17,8 @@ def summary(plan: OptimizedTrajectory) -> Summary:
         "Last state": numbers(plan.states[-1]),
     }
     if np.isfinite([law.low, law.high]).any():
-        facts["At a bound"] = (
-            f"{(np.isclose(plan.controls, law.low) | np.isclose(plan.controls, law.high)).mean():.0%} of the controls"
-        )
+        is_bounded = np.isclose(plan.controls, law.low) | np.isclose(plan.controls, law.high)
+        facts["At a bound"] = f"{is_bounded.mean():.0%} of the controls"
     if plan.state_bounds:
         facts["Limits"] = "all kept" if plan.converged else f"broken by at most {plan.violation:.3g}"
     if plan.warnings:

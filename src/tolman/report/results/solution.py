@@ -7,7 +7,7 @@ import numpy as np
 from tolman.core.policy import StochasticPolicy
 from tolman.planning.policy_changes import described
 from tolman.planning.solution import Solution
-from tolman.report.behaviour import measure_facts, note_facts, per_step, time_shares
+from tolman.report.behaviour import measure_facts, note_facts, per_step
 from tolman.report.page import MOST_ROWS, Page
 from tolman.report.wording import counted, figures, some
 from tolman.report.writing import Summary
@@ -61,19 +61,16 @@ def _criterion(best: Solution) -> str:
 
 
 def page(best: Solution) -> Page:
-    from tolman.report.maps import show_shares, show_states
-    from tolman.report.variable_maps import show_over_variables
+    from tolman.report.maps import show_behaviour
 
     settings = {"problem": best.mdp.name, "discount": best.discount, "horizon": best.horizon}
     settings |= {"average": best.criterion.kind == "average", "minimize": best.minimize}
     settings |= {"must_end": best.criterion.must_end or None, "subject_to": best.limits or None}
     made = Page(f"Solving {best.mdp.name}", *summary(best), settings)
     _show_exact_rules(made, best)
-    table, shares = best.deterministic_policy, time_shares(best.behaviour)
+    table = best.deterministic_policy
     assert table.values is not None
-    if not show_over_variables(made, best.mdp, table.choice, table.values, shares):
-        show_states(made, table, best.mdp, "The optimal value and action of each state")
-        show_shares(made, best.mdp, shares)
+    show_behaviour(made, best.behaviour, table.choice, table.values, "The optimal value and action of each state")
     if isinstance(best.policy, StochasticPolicy):
         rows = best.to_frame()
         made.heading("Where the policy randomises")
