@@ -1,10 +1,12 @@
+import functools
 import signal
 
 import numpy as np
 import pytest
 
+import tolman
 from benchmarks import gnu
-from tolman import TolmanError
+from tolman import TolmanError, backgammon
 from tolman.backgammon import Player, SelfPlayRun, match, train, training
 
 
@@ -100,3 +102,13 @@ def test_a_callback_that_fails_loses_no_games(tmp_path):
     with pytest.raises(ZeroDivisionError):
         train(20, hidden=8, against="random", out=tmp_path / "run", callback=lambda point: 1 / 0)
     assert SelfPlayRun.load(tmp_path / "run").games == 20
+
+
+@pytest.mark.parametrize("wrong", [np.arange(3), [[1], [2, 3]], int, lambda: None, object(), b"x"])
+def test_an_argument_of_the_wrong_type_is_named(wrong):
+    run = backgammon.train(1, hidden=2, against="none")
+    calls = [lambda: backgammon.match(wrong, games=2), lambda: backgammon.train(1, hidden=2, out=wrong)]
+    calls += [functools.partial(backgammon.train, 1, resume=run, **{name: wrong}) for name in ("hidden", "seed", "lam")]
+    for call in calls:
+        with pytest.raises(tolman.TolmanError):
+            call()

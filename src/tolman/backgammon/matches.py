@@ -14,7 +14,7 @@ from tolman.backgammon.position_ids import position_id, read_position
 from tolman.backgammon.rules import Backgammon, Roll, list_moves, new_game, rolled
 from tolman.backgammon.scoring import MoveScorer, rescore_with_look_ahead, score_moves
 from tolman.core.arrays import Ints, Rng, generator, require_memory
-from tolman.core.errors import ProblemError, SettingError, flag, whole
+from tolman.core.errors import ProblemError, SettingError, flag, require_function, whole
 from tolman.core.files import PathLike
 from tolman.core.progress import progress
 from tolman.core.records import Record
@@ -189,9 +189,12 @@ class _FunctionPlayer(NamedTuple):
 
 def resolved(player: PlayerSpec) -> PlayerSpec:
     """The player itself, if a file or "pretrained" names one."""
-    if isinstance(player, Player) or callable(player) or player == "random":
+    if isinstance(player, Player) or (isinstance(player, str) and player == "random"):
         return player
-    return Player.load(player)
+    if callable(player) and not isinstance(player, type):
+        require_function("A player", player, "position", "roll")
+        return player
+    return Player.load(player)  # type: ignore[arg-type]  # it refuses anything but a file
 
 
 def _match_player(player: PlayerSpec, look_ahead: bool) -> MatchPlayer:

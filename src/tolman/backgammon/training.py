@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tolman.api.keeping import CHECKPOINT_SECONDS, DeferredTermination
 from tolman.backgammon.critic import aligned, backgammon_net, new_critic
 from tolman.backgammon.matches import PlayerSpec, match, resolved
@@ -14,7 +16,7 @@ from tolman.backgammon.rules import new_game
 from tolman.backgammon.selfplay.loop import learn_games
 from tolman.core import saved
 from tolman.core.arrays import generator
-from tolman.core.errors import FileError, SettingError, number, whole
+from tolman.core.errors import FileError, SettingError, number, require_function, whole
 from tolman.core.files import PathLike, require_writable
 from tolman.core.progress import deferred_interrupt, progress
 from tolman.core.records import Record
@@ -164,8 +166,8 @@ def train(
         raise SettingError(
             f"against is saved with the run, so it is a file, pretrained, random or none, not {against!r}."
         )
-    if not (callback is None or callable(callback)):
-        raise SettingError(f"callback must be a function of a checkpoint, not {callback!r:.80}.")
+    if callback is not None:
+        require_function("callback", callback, "checkpoint")
     asked = {"encoding": encoding, "hidden": hidden, "lam": lam, "alpha": alpha, "against": against, "seed": seed}
     given = {name: str(value) if name == "against" else value for name, value in asked.items() if value is not None}
     run = _new_run(DEFAULTS | given) if resume is None else _resumed(resume, given)
@@ -173,6 +175,7 @@ def train(
         run = dataclasses.replace(run, planned=run.games + whole("games", GAMES if games is None else games, 1))
     if out is not None:
         require_writable(out)
+        saved.require_own_name(out)
     opponent = None if run.settings["against"] == "none" else resolved(run.settings["against"])
     due = time.monotonic() + CHECKPOINT_SECONDS
     with progress("Self-play", run.planned) as show, deferred_interrupt() as stop, DeferredTermination() as ending:
@@ -213,7 +216,7 @@ def _alpha_for(lam: float, hidden: int) -> str:
 def _resumed(resume: SelfPlayRun | PathLike, given: dict[str, Any]) -> SelfPlayRun:
     run = resume if isinstance(resume, SelfPlayRun) else SelfPlayRun.load(resume)
     for name in ("encoding", "hidden", "seed"):
-        if given.get(name, run.settings[name]) != run.settings[name]:
+        if name in given and not np.array_equal(given[name], run.settings[name]):
             raise SettingError(f"The run that is resumed has {name}={run.settings[name]!r}, which cannot change.")
     if "lam" in given and run.settings["alpha"] == _alpha_for(run.settings["lam"], run.player.hidden):
         given = {"alpha": _alpha_for(given["lam"], run.player.hidden)} | given  # the default α depends on λ

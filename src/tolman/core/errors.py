@@ -89,6 +89,16 @@ def settings_of(function: Callable[..., Any]) -> dict[str, Any]:
     return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
+def require_function(name: str, function: Any, *arguments: str) -> None:
+    """Refuse what cannot be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        raise SettingError(f"{name} must be a function of ({', '.join(arguments)}), not {function!r:.80}.") from None
+    except ValueError:  # some built-in functions show no signature
+        pass
+
+
 def with_defaults(owner: str, function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """All of a function's settings, once every given name is known to be one of them."""
     settings = settings_of(function)

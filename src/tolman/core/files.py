@@ -16,7 +16,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def file_at(path: PathLike) -> Path:
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise FileError(f"A file's name is text or a path, not {path!r:.80}.")
     return Path(path).expanduser()
 

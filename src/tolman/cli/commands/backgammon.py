@@ -38,19 +38,16 @@ def train(
 ) -> None:
     """Learn from random weights by self-play. Ctrl-C stops and keeps the run."""
     from tolman import backgammon
-    from tolman.core.saved import require_own_name
 
     continued = Path(resume) if resume and resume != "pretrained" else None
     output = output or continued or unused_name("player.tolman")
     prepare(output, report, inputs=[against, continued if continued != output else None])
-    require_own_name(output)
-    step_size = alpha and literal(alpha)
     run = backgammon.train(
         games,
         encoding=encoding,
         hidden=hidden,
         lam=lam,
-        alpha=step_size,
+        alpha=alpha and literal(alpha),
         against=against,
         seed=seed,
         out=output,
