@@ -104,8 +104,8 @@ def test_a_state_may_span_columns_and_an_outcome_may_end_the_episode():
     [
         ("NA,0.25", "NA,0.2", r"row 2: the probabilities of state '007', action 'run' sum to 0.95"),
         ("NA,0.25", "NA,-0.25", r"row 3.*not between 0 and 1"),
-        ("NA,0.25", "na,0.25", r"row 3: state 'na' looks like a slip for 'NA'"),
-        ("NA,fix", "Na,fix", r"row 6: state 'Na' looks like a slip"),
+        ("NA,0.25", "na,0.25", r"row 3: state 'na' looks like a typo for 'NA'"),
+        ("NA,fix", "Na,fix", r"row 6: state 'Na' looks like a typo"),
         ("NA,fix", "NA,", r"row 6: there is no 'action'"),
         ("1,-6", "1,", r"row 6: the column 'reward' is empty"),
         ("1,-6\n", "1,-6\nTotal,,,3,22\n", r"row 7"),
@@ -179,7 +179,7 @@ def chain(*states):
 @pytest.mark.parametrize("slip", ["wron 1", "wor 1", "worrn 1", "w0rn 1", "Wirn 1", "worn_1"])
 def test_a_slip_of_the_keys_is_refused_until_it_is_declared(slip):
     text = pl.DataFrame(chain("good", "worn 1", "worn 2", slip)).write_csv()
-    with pytest.raises(ValueError, match=f"row 4: state '{slip}' looks like a slip for 'worn 1'"):
+    with pytest.raises(ValueError, match=f"row 4: state '{slip}' looks like a typo for 'worn 1'"):
         tolman.load(file(text))
     assert tolman.load(file(f"{text}{slip}\n")).terminal.sum() == 1
 
@@ -193,7 +193,7 @@ def test_numbered_labels_and_codes_are_no_slips(states):
 
 
 def test_a_slip_is_found_in_one_of_several_columns():
-    with pytest.raises(ValueError, match=r"'wron'.*slip"):
+    with pytest.raises(ValueError, match=r"'wron'.*typo"):
         tolman.load(file("x,y,action,next_x,next_y,reward\n1,good,go,1,worn,1\n1,worn,go,1,wron,1\n"))
 
 

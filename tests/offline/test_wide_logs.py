@@ -188,3 +188,48 @@ def test_a_column_of_many_labels_is_in_the_rules_only_if_it_matters():
     assert set(tolman.improve(log.with_columns(pl.col("spend") + noise), **roles).rule_columns) == {"age", "region"}
     bonus = 4 * (LOG["offer"] == "letter").to_numpy() * (shop % 2)
     assert "shop" in tolman.improve(log.with_columns(pl.col("spend") + bonus), **roles).rule_columns
+
+
+@pytest.mark.parametrize("verb", [tolman.improve, tolman.fit_q])
+def test_actions_that_look_alike_are_one_action(verb):
+    typed = LOG.with_columns(
+        pl.when(pl.int_range(pl.len()) % 25 == 0).then(pl.col("offer").str.to_titlecase()).otherwise("offer")
+    )
+    messy, clean = verb(typed, **ROLES), verb(LOG, **ROLES)
+    assert (list(messy.log.actions), messy.gain) == (["call", "letter", "none"], clean.gain)
+    assert "'None' as 'none'" in messy.reading
+
+
+def test_a_column_that_may_be_an_outcome_has_both_gains_in_the_headline():
+    rng = np.random.default_rng(0)
+    call = rng.random(6000) < 0.5
+    renewed = rng.random(6000) < 0.3 + 0.3 * call
+    log = {
+        "x": rng.integers(2, size=6000),
+        "action": call,
+        "renewed": renewed,
+        "reward": 10 * renewed + 2 * call + rng.normal(size=6000),
+    }
+    unsure, told = (tolman.improve(log, state="x", outcomes=named) for named in (None, "renewed"))
+    assert (unsure.gain, told.gain) == pytest.approx((1, 2.5), abs=0.3)
+    assert f"{told.gain:.3g} if 'renewed' came after the decision, and {unsure.gain:.3g} if known" in summary(unsure)[0]
+    assert "renewed" not in told.reason
+
+
+def test_rules_that_go_up_to_a_level_are_scored_on_a_log():
+    rng = np.random.default_rng(0)
+    stock, due, order = rng.integers(3, size=(3, 3000))
+    reward = rng.normal(size=3000) - abs(stock + due + order - 3)
+    log = pl.DataFrame({"stock": stock, "due": due, "action": order, "reward": reward})
+    rules = {"when": ["stock + due <= 2", "always"], "action": ["up to 3", "0"], "position": ["stock + due", None]}
+    policy = tolman.load_policy(pl.DataFrame(rules | {"amounts": ["3 from 0 by 1", None]}))
+    scored, as_function = (tolman.evaluate(each, log, state="stock,due") for each in (policy, lambda s: policy(s)))
+    assert scored.gain == as_function.gain > 0.5
+    assert scored.rules["action"].to_list() == ["up to 3", "0"]
+
+
+def test_a_table_with_a_row_for_empty_cells_is_saved_and_read(tmp_path):
+    found = tolman.improve(LOG, **ROLES | {"state": "age,region"}, bins={"age": [50]})
+    found.policy.save(tmp_path / "changes.csv")
+    assert found.policy((30, None)) == "letter"
+    assert tolman.load_policy(tmp_path / "changes.csv").act_on(LOG).tolist() == found.policy.act_on(LOG).tolist()

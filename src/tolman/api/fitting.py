@@ -7,7 +7,6 @@ from tolman.api.improving import baseline_chances, examine
 from tolman.core.aliases import PolicyLike, TableLike
 from tolman.core.arrays import Floats
 from tolman.core.errors import SettingError, number, whole
-from tolman.data.roles import Roles
 from tolman.data.table import Names
 from tolman.jit.threads import one_blas_thread
 from tolman.learning.policies import FunctionPolicy
@@ -15,7 +14,7 @@ from tolman.offline.audit import audit
 from tolman.offline.binning import Bins
 from tolman.offline.boosted_policy import BoostedPolicy
 from tolman.offline.greedy import BOOSTED, boosted_fit, regressor_fit
-from tolman.offline.reading import HOLDOUT, LogDesign
+from tolman.offline.reading import HOLDOUT
 from tolman.offline.results import Assessment
 from tolman.offline.rule_tables import Decisions
 from tolman.offline.verdict import judge
@@ -135,28 +134,13 @@ def fit_q(
     >>> found.policy([-0.5]), found.policy([0.5]), found.verdict
     (-1, 1, 'pilot')
     """
-    given = Roles(
-        state=state,
-        action=action,
-        next_state=next_state,
-        reward=reward,
-        cost=cost,
-        episode=episode,
-        time=time,
-        done=done,
-        ends=ends,
-        lagged=lagged,
-        ignore=ignore,
-        propensity=propensity,
-        negative_control=negative_control,
-    )
-    share = HOLDOUT if holdout is None else number("holdout", holdout, 0, 0.99)
+    options = dict(locals())
+    options["holdout"] = HOLDOUT if holdout is None else number("holdout", holdout, 0, 0.99)
     fewest = _FEWEST_STEPS if holdout is None else 0
-    design = LogDesign(bins=bins, cluster=cluster, outcomes=outcomes, randomized=randomized, holdout=share, seed=seed)
     iterations = None if iterations is None else whole("iterations", iterations, 1)
     alpha = number("alpha", alpha, 0, 1, above=True)
     with one_blas_thread():
-        evidence, settings = examine(log, given, design, discount, fewest, baseline=baseline)
+        evidence, settings = examine(fewest=fewest, **options)
         read, steps = evidence.log, evidence.log.steps
         if read.bins is not None:
             raise SettingError("fit_q pools the states itself, so its bins can only name the action.")

@@ -1,6 +1,5 @@
 """`improve`, and `evaluate` on a log: from past decisions to changes worth a pilot, with held-out evidence."""
 
-import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ from tolman.api.loading import as_policy
 from tolman.core.aliases import PolicyLike, TableLike
 from tolman.core.arrays import Floats
 from tolman.core.errors import ProblemError, SettingError, number, unknown, whole
+from tolman.core.files import file_at
 from tolman.core.formats import is_table
 from tolman.core.user_code import is_address
 from tolman.data.roles import Roles
@@ -25,6 +25,7 @@ from tolman.offline.user_rules import decisions, is_action, permitted
 from tolman.problems.problem import DEFAULT_DISCOUNT
 
 MOST_RULES = 1000
+_ROLES, _DESIGN = list(vars(Roles())), list(vars(LogDesign()))
 
 Forbidden: TypeAlias = Hashable | Mapping[Hashable, object] | TableLike | Callable[[Any, Any], bool]
 
@@ -72,9 +73,9 @@ def improve(
         What never to propose: an action, a mapping from states to actions, a table of states and actions, a function
         of a state and an action, or a list of these.
     randomized
-        Says that the actions were drawn by lot, with chances that depend on the state and the time at most.
+        Says that the actions were assigned at random, with chances that depend on the state and the time at most.
     cluster
-        Columns, such as a clinic's name, whose rows share their luck. Episodes and periods are found without it.
+        Columns, such as a clinic's name, within which errors are correlated. Episodes and periods are found without it.
     outcomes
         Columns that came after the decision, and so cannot have caused it.
     holdout
@@ -115,30 +116,12 @@ def improve(
     >>> found.verdict, found.gain > found.gain_lower > 0
     ('pilot', True)
     """
-    given = Roles(
-        state=state,
-        action=action,
-        next_state=next_state,
-        reward=reward,
-        cost=cost,
-        episode=episode,
-        time=time,
-        done=done,
-        ends=ends,
-        lagged=lagged,
-        ignore=ignore,
-        propensity=propensity,
-        negative_control=negative_control,
-    )
-    if holdout == 1:
+    options = dict(locals())
+    if number("holdout", holdout, 0, 1, above=True) == 1:
         raise SettingError("holdout must be below 1, to leave episodes to learn from.")
     max_rules = None if max_rules is None else whole("max_rules", max_rules, 1, MOST_RULES)
-    holdout = number("holdout", holdout, 0, 1, above=True)
-    design = LogDesign(bins=bins, cluster=cluster, outcomes=outcomes, randomized=randomized, holdout=holdout, seed=seed)
     with one_blas_thread():
-        evidence, settings = examine(
-            log, given, design, discount, baseline=baseline, max_rules=max_rules, forbid=forbid
-        )
+        evidence, settings = examine(**options)
         allowed, reference = permitted(forbid, evidence.log), baseline_chances(baseline, evidence)
         return improvement.improve(evidence, allowed, reference, max_rules, settings)
 
@@ -155,34 +138,29 @@ def assess(
 
     A policy that was made without sight of this log can be scored on all of it, with `holdout=1`.
     """
-    of_roles, of_design = ([field.name for field in dataclasses.fields(each)] for each in (Roles, LogDesign))
-    for name in options.keys() - {*of_roles, *of_design}:
-        raise unknown("option for a log called", name, [*of_roles, *of_design, "baseline", "discount"])
-    given = Roles(**{name: value for name, value in options.items() if name in of_roles})
-    design = LogDesign(**{name: value for name, value in options.items() if name in of_design})
-    number("holdout", design.holdout, 0, 1, above=True)
+    for name in options.keys() - {*_ROLES, *_DESIGN}:
+        raise unknown("option for a log called", name, [*_ROLES, *_DESIGN, "baseline", "discount"])
+    number("holdout", options.get("holdout", HOLDOUT), 0, 1, above=True)
     with one_blas_thread():
-        evidence, settings = examine(log, given, design, discount, baseline=baseline)
-        return improvement.assess(
-            evidence, _decisions(rule, evidence.log), baseline_chances(baseline, evidence), settings
-        )
+        evidence, settings = examine(log, discount, baseline=baseline, **options)
+        scored, reference = _decisions(rule, evidence.log), baseline_chances(baseline, evidence)
+        return improvement.assess(evidence, scored, reference, settings)
 
 
-def examine(
-    log: object, given: Roles, design: LogDesign, discount: float | None, fewest: int = 0, **others: object
-) -> tuple[Evidence, dict[str, Any]]:
-    """What the log can say of any policy; and the settings that a report shows, with the `others`.
+def examine(log: object, discount: float | None, fewest: int = 0, **options: Any) -> tuple[Evidence, dict[str, Any]]:
+    """What the log can say of any policy, given all of a verb's arguments; and the settings that a report shows.
 
     Of a log with fewer than the `fewest` steps, none is held out.
     """
+    given = Roles(**{name: options[name] for name in _ROLES if name in options})
+    design = LogDesign(**{name: options[name] for name in _DESIGN if name in options})
     discount = number("discount", DEFAULT_DISCOUNT if discount is None else discount, 0, 1)
     whole("seed", design.seed)
     if not isinstance(design.randomized, bool):
         raise SettingError(f"randomized must be True or False, not {design.randomized!r}.")
     if isinstance(log, str) and not is_table(log) and not Path(log).exists():
         raise ProblemError(f"There is no log {log!r}. A log is a table, such as `tolman sample PROBLEM` writes.")
-    settings = vars(given) | vars(design) | others
-    shown = {name: value for name, value in settings.items() if value is not None and value is not False}
+    shown = {name: x for name, x in (vars(design) | options).items() if x is not None and x is not False}
     return Evidence(read_log(log, given, design, fewest), discount), shown
 
 
@@ -196,9 +174,7 @@ def baseline_chances(baseline: object, evidence: Evidence) -> Floats | None:
 
 def _decisions(rule: Any, log: Log) -> Decisions:
     if not is_action(rule, log):
-        is_word = (
-            isinstance(rule, str) and rule != "random" and not (is_address(rule) or Path(rule).expanduser().exists())
-        )
+        is_word = isinstance(rule, str) and not (rule == "random" or is_address(rule) or file_at(rule).exists())
         if (is_word and not is_table(rule)) or isinstance(rule, int | float):
             raise unknown(f"file, and no action in {log.name}, called", str(rule), list(map(str, log.actions)))
         rule = as_policy(rule, state=log.columns.state, action=log.actions.names)

@@ -99,13 +99,10 @@ def load(
     >>> tolman.load("CartPole-v1")
     Environment('CartPole-v1')
     """
-    named: dict[str, object] = {"start": start, "minimize": minimize, "name": name, "masks": masks, "rewards": rewards}
-    named |= {"state": state, "action": action, "next_state": next_state, "probability": probability}
-    named |= {"reward": reward, "cost": cost, "done": done, "ignore": ignore, "time": time, "measures": measures}
-    named |= {"rate": rate, "duration": duration, "reward_rate": reward_rate, "cost_rate": cost_rate}
-    options |= {option: value for option, value in named.items() if value is not None}
-    nullable = {"discount": discount, "time_limit": time_limit}  # None removes the problem's own
-    options |= {option: value for option, value in nullable.items() if value is not ...}
+    for option, value in dict(locals()).items():
+        left_out = ... if option in ("discount", "time_limit") else None  # for these, None removes the problem's own
+        if value is not left_out and option not in ("problem", "options"):
+            options[option] = value
     if isinstance(problem, MDP):
         if not options:
             return problem

@@ -31,8 +31,8 @@ MEASURING: dict[str, Any] = {
     "negative_control": Annotated[str | None, Column("A quantity that the action cannot affect.", "FORMULA")],
     "bins": Annotated[list[str] | None, Column("Group numbers into N ranges, or at edges: age=40,65.", "[COLUMN=]N")],
     "outcomes": Annotated[str | None, Columns("Columns that came after the decision, and so cannot have caused it.")],
-    "cluster": Annotated[str | None, Columns("Columns, such as a clinic's name, whose rows share their luck.")],
-    "randomized": Annotated[bool | None, Option("--randomized", help="The log's actions were drawn by lot.")],
+    "cluster": Annotated[str | None, Columns("Columns, such as a clinic's name, within which errors are correlated.")],
+    "randomized": Annotated[bool | None, Option("--randomized", help="The log's actions were assigned at random.")],
     "baseline": Annotated[str | None, Option(metavar="ACTION", help="Measure the gain over this action, or policy.")],
     "holdout": Annotated[float | None, Option(help="The share of the log that measures the gain. By default 0.4.")],
 }

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tolman.cli.log_options import adding
+from tolman.cli.log_options import READING, adding
 from tolman.cli.options import Column, Columns, Count
 from tolman.core.parsing import literal, split_pair
 
@@ -26,14 +26,10 @@ SubjectTo = Annotated[
 ]
 
 _ALSO_IN_A_LOG: dict[str, Any] = {
-    "state": Annotated[str | None, Columns("The state's column, or several with commas.")],
-    "action": Annotated[str | None, Columns("The action's column.")],
+    **{name: READING[name] for name in ("state", "action", "reward", "cost", "ignore")},
     "next_state": Annotated[str | None, Columns("The next state's column, or several.")],
-    "reward": Annotated[str | None, Column("The reward's column.")],
-    "cost": Annotated[str | None, Column("The cost's column.")],
     "done": Annotated[str | None, Column("The column that marks outcomes that end the episode.")],
     "time": Annotated[str | None, Column("The column of times or ages, if the model varies with them.")],
-    "ignore": Annotated[str | None, Columns("Columns that are meant to play no part, whatever their names suggest.")],
 }
 ONLY_IN_A_MODEL: dict[str, Any] = {
     "start": Annotated[str | None, Column("The state to start in. By default, any that is not terminal.", "STATE")],

@@ -5,6 +5,7 @@ from scipy.special import chdtrc
 
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.data.labelling import compact
+from tolman.jit.compiled import hot_kernel
 
 STRICT, LENIENT = 0.001, 0.05
 """The levels of the tests."""
@@ -22,7 +23,8 @@ def any_difference(group: Ints, kind: Ints, y: Array) -> float:
     if not common.any():
         return 1.0
     group, cell = compact(group[common])[1], compact(cell[common])[1]
-    residual, sizes = _centred(group, ranks(y[common])), np.bincount(group)
+    rank, sizes = ranks(y[common]), np.bincount(group)
+    residual = rank - (np.bincount(group, rank) / sizes)[group]
     variance = np.bincount(group, residual**2) / (sizes - 1)
     owner = np.zeros(cell.max() + 1, np.int64)
     owner[cell] = group
@@ -37,12 +39,13 @@ def linear_effect(x: Array, residuals: Floats, cluster: Ints | None = None) -> F
     The residuals of one `cluster` may depend on one another.
     """
     known = ~np.isnan(x)
-    offset = np.where(known, x - (x[known].mean() if known.any() else 0), 0.0)
-    squares = residuals**2
-    variance = np.maximum(offset**2 @ squares, offset @ offset * squares.mean(axis=0))  # a rare event may be missed
+    offset = np.where(known, x - (x.mean(where=known, dtype=np.float64) if known.any() else 0), np.float64(0))
+    score, robust, squares = sums = np.zeros((3, residuals.shape[1]))
+    _add_scores(offset, np.ascontiguousarray(residuals, np.float64), sums)
+    variance = np.maximum(robust, offset @ offset * squares / len(offset))  # a rare event may be missed
     if cluster is not None:
-        variance = np.maximum(variance, (_sums(cluster, offset[:, None] * residuals) ** 2).sum(axis=0))
-    p: Floats = chdtrc(1, (offset @ residuals) ** 2 / np.maximum(variance, 1e-300))
+        variance = np.maximum(variance, (_group_sums(cluster, offset[:, None] * residuals)[0] ** 2).sum(axis=0))
+    p: Floats = chdtrc(1, score**2 / np.maximum(variance, 1e-300))
     return p
 
 
@@ -50,17 +53,17 @@ def group_effect(group: Ints, residuals: Floats, cluster: Ints | None = None) ->
     """For each column of residuals, whether those of one group share a sign, however few or many the groups are."""
     if cluster is not None:
         parts, part = compact(group * (n_clusters := np.int64(cluster.max() + 1)) + cluster)
-        group, residuals = parts // n_clusters, _sums(part, residuals)
+        group, residuals = parts // n_clusters, _group_sums(part, residuals)[0]
 
-    def p_value(residual: Floats) -> float:
-        sums, squares = np.bincount(group, residual), np.bincount(group, own := residual**2)
-        variance = squares @ squares - own @ own  # half that of the products within groups
+    def p_value(sums: Floats, squares: Floats, fourth_powers: float) -> float:
+        variance = squares @ squares - fourth_powers  # half that of the products within groups
         if not variance > 1e-9 * (squares @ squares):
             return 1.0
         freedom = squares.sum() ** 2 / (squares @ squares)  # Satterthwaite's
-        return float(chdtrc(freedom, max(freedom + (sums @ sums - own.sum()) * np.sqrt(freedom / variance), 0)))
+        return float(chdtrc(freedom, max(freedom + (sums @ sums - squares.sum()) * np.sqrt(freedom / variance), 0)))
 
-    return np.array(list(map(p_value, residuals.T)))
+    sums, squares, fourth_powers = _group_sums(group, residuals)
+    return np.array(list(map(p_value, sums.T, squares.T, fourth_powers)))
 
 
 def intraclass_correlation(group: Ints, residual: Floats) -> float:
@@ -81,10 +84,32 @@ def ranks(values: Array) -> Floats:
     return middles[number]
 
 
-def _sums(group: Ints, columns: Floats) -> Floats:
-    return np.column_stack([np.bincount(group, column) for column in columns.T])
+def _group_sums(group: Ints, residuals: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each column: each group's sum, its sum of squares, and the sum of all the fourth powers."""
+    sums, squares = np.zeros((2, group.max() + 1, residuals.shape[1]))
+    fourth_powers = np.zeros(residuals.shape[1])
+    _add_by_group(
+        np.ascontiguousarray(group, np.int32), np.ascontiguousarray(residuals, np.float64), sums, squares, fourth_powers
+    )
+    return sums, squares, fourth_powers
 
 
-def _centred(group: Ints, x: Array) -> Floats:
-    centred: Floats = x - (np.bincount(group, x) / np.bincount(group))[group]
-    return centred
+@hot_kernel
+def _add_by_group(group: Ints, r: Floats, sums: Floats, squares: Floats, fourth_powers: Floats) -> None:
+    for i in range(len(group)):
+        for k in range(r.shape[1]):
+            square = r[i, k] * r[i, k]
+            sums[group[i], k] += r[i, k]
+            squares[group[i], k] += square
+            fourth_powers[k] += square * square
+
+
+@hot_kernel
+def _add_scores(x: Floats, r: Floats, sums: Floats) -> None:
+    """The rows of `sums` get Σ x r, Σ (x r)² and Σ r², for each column of r."""
+    for i in range(len(x)):
+        for k in range(r.shape[1]):
+            term = x[i] * r[i, k]
+            sums[0, k] += term
+            sums[1, k] += term * term
+            sums[2, k] += r[i, k] * r[i, k]

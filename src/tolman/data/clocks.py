@@ -16,10 +16,6 @@ from tolman.data.table import Table
 DAY = 86_400
 NEARLY_ALL = 0.9  # the share of time steps that must show a pattern for it to count
 
-_UNIT = r"([mun]?s|secs?|seconds|millis|micros)"
-_CLOCK = re.compile(rf"(date)?time{_UNIT}?|timestamp{_UNIT}?|t")
-_MAYBE_A_CLOCK = re.compile(rf"(t|elapsed(time)?|stamp|date){_UNIT}?|secs?|seconds|millis|micros")
-_COUNTERS = ("step", "timestep", "frame", "period")
 _PER_SECOND = {"ms": 1e3, "millis": 1e3, "us": 1e6, "micros": 1e6, "ns": 1e9}
 _DATE = re.compile(r"\s*\w+[-/. ]\w+[-/., ]+\d")
 
@@ -28,10 +24,10 @@ def time_columns(table: Table, taken: list[str], *, is_log: bool) -> list[str]:
     """The columns whose names, and if need be whose values, say that they are the time. The likeliest is first."""
     free = [name for name in table.columns if name not in taken]
     usual = roles.usual(table, "time", taken)
-    clocks = [name for name in free if _CLOCK.fullmatch(key(name))]
-    doubtful = [name for name in free if _MAYBE_A_CLOCK.fullmatch(key(name))]
+    clocks = [name for name in free if roles.CLOCK.fullmatch(key(name))]
+    doubtful = [name for name in free if roles.MAYBE_A_CLOCK.fullmatch(key(name))]
     doubtful += [] if is_log else [name for name in free if _holds_times(table, name)]
-    certain = clocks + [name for name in usual if is_log or key(name) in _COUNTERS]
+    certain = clocks + [name for name in usual if is_log or key(name) in roles.STEP_COUNTS]
     found = dict.fromkeys(usual + clocks + doubtful)
     if "time" in (by_key := {key(name): name for name in usual}) and "date" in by_key:
         certain += [by_key["date"]] if _is_time_of_day(table.only([by_key["time"]]), by_key["time"]) else []
@@ -45,7 +41,7 @@ def chosen_time(found: list[str], *, in_seconds: bool) -> list[str]:
         return [by_key["date"], by_key["time"]]
     if found and key(found[0]) in ("day", "week", "month"):
         return [by_key[unit] for unit in ("year", "month", "week", "day") if unit in by_key]
-    return sorted(found, key=lambda name: in_seconds and key(name) in _COUNTERS)[:1]
+    return sorted(found, key=lambda name: in_seconds and key(name) in roles.STEP_COUNTS)[:1]
 
 
 def unnamed_time(table: Table, episode: list[str], spare: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Gives each column of a log, a recording or demonstrations its role, or none."""
 
 import contextlib
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -13,7 +12,6 @@ from tolman.core.errors import ProblemError, SettingError, pick
 from tolman.data import clocks, roles
 from tolman.data.formulas import Formula
 from tolman.data.layout import key, listed
-from tolman.data.model_columns import TIMING_SPELLINGS
 from tolman.data.roles import Roles
 from tolman.data.sources import read_table
 from tolman.data.table import Table
@@ -28,26 +26,6 @@ Kind: TypeAlias = Literal["log", "recording", "demonstrations"]
 """
 
 ENDS = ("ended", "cut-off", "every-row")
-
-_SUBJECT = re.compile(
-    r"(?i:(.*[\W_])?id|patient|customer|user|store|unit|machine|subject|client|account|vehicle|asset|case|player)"
-    r"|.*[a-z]I[dD]"
-)
-"""Names of a column that says who or what was followed, and so may tell episodes apart."""
-_NUMBER_OF = "(no|nr|num|number|index|idx)"
-_EPISODE_NUMBER = re.compile(f"({'|'.join(map(key, roles.SPELLINGS['episode']))}){_NUMBER_OF}")
-_TOTAL_REWARD = re.compile("(total|cum|cumulative|episode)(reward|return)")
-_NO_STATE = re.compile(
-    rf"next.*|.*(next|prime)|unnamed\d+|index||sample|(frame|step|sample){_NUMBER_OF}|{_EPISODE_NUMBER.pattern}"
-    rf"|{_TOTAL_REWARD.pattern}"
-)
-"""Columns that are no part of the state by default: next states, counters and running totals of reward."""
-_COUNTER = re.compile(f"(row|line|record|tick|iter|iteration|counter|idx|level0|[ikn])(id|{_NUMBER_OF})?")
-_OF_AN_EPISODE = re.compile("(random|rng|env|episode)?seed|return|(is)?success")
-_EDGE_WORDS = ("from", "source", "src", "origin", "to", "target", "dst", "dest", "destination", "sp", "s2", "ns")
-_COORDINATES = {"s": "v", "a": "v b", "r": "q c g theta phi angle", "c": "b r", "arm": "wrist elbow hand leg"}
-_COORDINATES |= {"row": "col column", "i": "j", "k": "j"}
-"""Names of roles that are coordinates when one of these stands beside them, as `a` is in `s, v, a`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +95,9 @@ def assign_roles(table: Table, given: Roles, kind: Kind, also: Sequence[str] = (
         used += state + next_state
     if episode and not time and given.time is None and not next_state:
         spare = [name for name in table.columns if name not in used + reserved]
-        time = clocks.unnamed_time(table, episode, [name for name in spare if not _TOTAL_REWARD.fullmatch(key(name))])
+        time = clocks.unnamed_time(
+            table, episode, [name for name in spare if not roles.TOTAL_REWARD.fullmatch(key(name))]
+        )
     extra = [name for names in also for name in table.named(names) if name not in used + time]
     unused = [name for name in table.columns if name not in used + time + extra]
     if kind == "recording" and not action and given.action is None and set(unused) - set(reserved):
@@ -143,13 +123,13 @@ def assign_roles(table: Table, given: Roles, kind: Kind, also: Sequence[str] = (
 def is_log(source: Any, options: Mapping[str, Any]) -> bool:
     """Whether a table tells what happened. A model has probabilities or rates, or else one row for each pair."""
     if options.keys() - {"state", "action", "next_state", "reward", "cost", "done", "ignore", "time"}:
-        return not options.keys() & {"probability", "rewards", "measures", *TIMING_SPELLINGS, *MODEL_OPTIONS}
+        return not options.keys() & {"probability", "rewards", "measures", *roles.TIMING, *MODEL_OPTIONS}
     table = read_table(source, roles.expected(*options.values()))
     state, next_state = roles.states(table, options.get("state"), options.get("next_state"))
     pair = state + roles.required(table, "action", options.get("action"), state)
     if next_state is None or roles.usual(table, "episode", pair):
         return True
-    has_rates = table.find(*TIMING_SPELLINGS["rate"]) not in (None, *pair, *roles.named(table, options.get("ignore")))
+    has_rates = table.find(*roles.SPELLINGS["rate"]) not in (None, *pair, *roles.named(table, options.get("ignore")))
     if roles.optional(table, "probability", None, pair) or (has_rates and not roles.usual(table, "time", pair)):
         return False
     if "time" in options:
@@ -186,7 +166,8 @@ def _state_by_default(table: Table, given: Roles, taken: list[str], has_action: 
     with_role = {name for role in others for name in roles.usual(table, role, _coordinates(table))}
     with_role |= {name for name in table.columns if key(name) in ("reward", "cost", "date") or key(name) == "id"}
     with_role |= {name for name in table.columns if name.startswith("(column ")}  # no header, as in a saved index
-    state = [name for name in table.columns if name not in (*taken, *with_role) and not _NO_STATE.fullmatch(key(name))]
+    with_role |= {name for name in table.columns if name in taken or roles.NO_STATE.fullmatch(key(name))}
+    state = [name for name in table.columns if name not in with_role]
     state = [name for name in state if not _is_bookkeeping(table, name)] or state
     if len(state) == 2 and roles.states(table, state[:1], None)[1] == state[1:] and state == _edge_columns(table):
         return state[:1], state[1:]
@@ -197,9 +178,9 @@ def _state_by_default(table: Table, given: Roles, taken: list[str], has_action: 
 
 def _is_bookkeeping(table: Table, name: str) -> bool:
     """Whether both its name and its values show that a column counts rows or steps, or describes whole episodes."""
-    if _OF_AN_EPISODE.fullmatch(key(name)):
+    if roles.OF_AN_EPISODE.fullmatch(key(name)):
         return 2 * len(table.cells(name).rle()) <= len(table)
-    if not _COUNTER.fullmatch(key(name)) or name in _coordinates(table) or not table.is_numeric(name):
+    if not roles.COUNTER.fullmatch(key(name)) or name in _coordinates(table) or not table.is_numeric(name):
         return False
     counts = table.numbers(name, missing=True)
     goes_on = np.diff(counts) == 1
@@ -215,12 +196,12 @@ def _next_state(table: Table, given: Roles, state: list[str], taken: list[str]) 
 
 def _coordinates(table: Table) -> list[str]:
     keys = set(map(key, table.columns))
-    return [name for name in table.columns if keys.intersection(_COORDINATES.get(key(name), "").split())]
+    return [name for name in table.columns if keys.intersection(roles.COORDINATES.get(key(name), "").split())]
 
 
 def _edge_columns(table: Table) -> list[str]:
     """Columns named like the ends of an edge, such as `from` and `target`. Only in transitions are they states."""
-    return [name for name in table.columns if key(name) in _EDGE_WORDS]
+    return [name for name in table.columns if key(name) in roles.EDGE_WORDS]
 
 
 def _payoff(
@@ -256,7 +237,7 @@ def _propensity(table: Table, given: str | None, taken: list[str]) -> str | None
 def _episode(table: Table, taken: list[str], time: list[str]) -> list[str]:
     """The columns with a usual name, and one that names who or what was followed."""
     usual = roles.usual(table, "episode", taken)
-    subjects = [name for name in table.columns if _SUBJECT.fullmatch(name) and name not in taken + usual]
+    subjects = [name for name in table.columns if roles.SUBJECT.fullmatch(name) and name not in taken + usual]
     if not usual:
         return subjects if len(subjects) == 1 else _episode_number(table, taken)
     others = (subjects if len(subjects) == 1 else []) + usual[1:]
@@ -266,7 +247,7 @@ def _episode(table: Table, taken: list[str], time: list[str]) -> list[str]:
 def _episode_number(table: Table, taken: list[str]) -> list[str]:
     """A column such as `run_number`, if its values come in blocks. One that changes at every row counts steps."""
     for name in table.columns:
-        if _EPISODE_NUMBER.fullmatch(key(name)) and name not in taken:
+        if roles.EPISODE_NUMBER.fullmatch(key(name)) and name not in taken:
             values = table.only([name]).cells(name)
             if 2 * len(values.rle()) <= len(values):
                 return [name]

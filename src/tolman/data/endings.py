@@ -25,19 +25,16 @@ def with_endings(found: Trajectories, steps: Steps) -> tuple[Steps, Bools]:
     else:
         nowhere = last & (steps.s_next < 0)  # an empty next state tells of an ending only if other episodes have one
         telling = found.columns.next_state and _FEW < nowhere.sum() / last.sum() < 1 - _FEW
-        ended = nowhere if telling else infer_endings(found, steps, last)
+        states = found.log_states()  # those that seldom recur say nothing of how episodes end, so they count as alike
+        labelled = steps if states.labels is not None else steps.renumbered(np.zeros(len(states.x), np.int32))
+        ended = nowhere if telling else infer_endings(found, labelled, last)
     r = steps.r
     if len(final := np.flatnonzero(before_closing & ended)):  # an outcome on the closing row belongs to the last step
         r = r.copy()
         r[final] = np.where(np.isnan(r[final]), r[final + 1], r[final] + np.nan_to_num(r[final + 1]))
     found.notes.episodes, found.notes.ended = int(found.begins.sum()), int((ended & ~closing).sum())
-    return marked(steps, steps._replace(r=r, ended=ended)), closing
-
-
-def marked(steps: Steps, like: Steps) -> Steps:
-    """With the rewards and the endings of `like`. A step that ends needs no next state, and is given its own."""
-    s_next = np.where(like.ended & (steps.s_next < 0), steps.s, steps.s_next)
-    return steps._replace(r=like.r, s_next=s_next, ended=like.ended)
+    s_next = np.where(ended & (steps.s_next < 0), steps.s, steps.s_next)  # a step that ends needs no next state
+    return steps._replace(r=r, s_next=s_next, ended=ended), closing
 
 
 def infer_endings(found: Trajectories, steps: Steps, last: Bools) -> Bools:

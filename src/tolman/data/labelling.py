@@ -98,6 +98,11 @@ def _canonical(labels: pl.Series, types: set[pl.DataType]) -> pl.Series:
     return rounded.cast(pl.String).zip_with((is_number & (numbers.abs() < 1e9)).fill_null(False), text)
 
 
+def with_empty_label(labels: pl.Series, codes: Ints) -> tuple[pl.Series, list[Ints]]:
+    """With None as a further label, for the cells that are numbered -1."""
+    return labels.clone().extend_constant(None, 1), [np.where(codes < 0, len(labels), codes)]
+
+
 def with_booleans(labels: Listed) -> Listed:
     """Truth values for labels that only spell them, since the text "false" would count as true in a program."""
     spelt = [label.lower() if isinstance(label, str) else None for label in labels.items]

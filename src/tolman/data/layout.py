@@ -2,6 +2,7 @@
 
 import csv
 import fnmatch
+import functools
 import io
 import itertools
 import re
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     recognised: int  # how many of the names were expected
 
 
+@functools.lru_cache(maxsize=2**14)
 def key(name: str) -> str:
     """What spellings of a name share: `Next State`, `next_state [m]` and `NextState (id)` are all `nextstate`."""
     bare = re.sub(r"(?<=.)(\(.*\)|\s\[\D.*\])\s*$", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -47,12 +47,12 @@ class LogStates(NamedTuple):
             return self.x[: len(self.s)], self.x[len(self.s) :]
         if a is None:
             return self.s, None
-        signs = [_surprises(values) for values in self.x[: 5 * _HEAD].T]
+        signs = [_innovation_signs(values) for values in self.x[: 5 * _HEAD].T]
         p = [any_difference(sign[:-1], a[: len(sign) - 1], sign[1:]) for sign in signs]
-        return _surprises(self.x[:, np.argmin(p)]), None
+        return _innovation_signs(self.x[:, np.argmin(p)]), None
 
 
-def _surprises(values: Floats) -> Ints:
+def _innovation_signs(values: Floats) -> Ints:
     """1 where a value is higher than the one before it predicts. That is what an action would bear on."""
     centred = np.nan_to_num(values) - np.nan_to_num(values).mean()
     earlier = np.roll(centred, 1)
@@ -136,9 +136,8 @@ def _variable(table: Table, names: Sequence[str], labeller: Labeller) -> _Variab
 
 def _refuse_vectors(table: Table, name: str, labels: pl.Series, codes: Ints) -> None:
     """Vectors that recur are labels like any other. Where they seldom do, nothing could be learned from them."""
-    if labels.dtype == pl.String and (is_vector := are_vectors(labels).to_numpy()).sum() > _SELDOM_REPEATED * len(
-        codes
-    ):
+    is_vector = are_vectors(labels.cast(pl.String)).to_numpy()
+    if is_vector.sum() > _SELDOM_REPEATED * len(codes):
         table.require(~np.append(is_vector, False)[codes], name, SEVERAL_VALUES)
 
 

@@ -1,4 +1,4 @@
-"""Finds labels that differ from others by a slip of the keys."""
+"""Finds labels that differ from others by a typing mistake."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from tolman.core.labels import Listed
 _NUMBERING = re.compile(r"-?\d+|(?<![^\W_])[^\W\d_](?![^\W_])")  # a number, or a letter on its own as in `room B`
 _LETTERS_OF_A_CODE = 4  # as in HTTH, X.O or AAB
 _MOST_EXAMINED = 200
-_MOST_SLIPS = 10
+_MOST_TYPOS = 10
 
 
 def misspellings(labels: Listed, suspects: Bools) -> list[tuple[int, int]]:
@@ -42,7 +42,7 @@ def misspellings(labels: Listed, suspects: Bools) -> list[tuple[int, int]]:
                 usual = labels.find(meant if several else meant[0])
                 if usual >= 0 and len(_neighbours(near, trusted, alphabet)) < 2:
                     pairs.append((odd, usual))
-    return pairs if len(dict(pairs)) <= _MOST_SLIPS else []
+    return pairs if len(dict(pairs)) <= _MOST_TYPOS else []
 
 
 def _neighbours(word: str, trusted: dict[str, str], alphabet: set[str]) -> list[str]:

@@ -17,14 +17,6 @@ from tolman.data.table import Names, Table
 MeasureNames: TypeAlias = Names | Mapping[str, str]
 """Columns, or a formula under each name."""
 
-TIMING_SPELLINGS = {
-    "rate": ("rate", "transition_rate", "intensity"),
-    "duration": ("duration", "sojourn_time"),
-    "reward_rate": ("reward_rate",),
-    "cost_rate": ("cost_rate",),
-}
-_CLOCKS = {*map(key, roles.SPELLINGS["time"]), "age", "epoch", "quarter", "hour", "season"}
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
@@ -106,9 +98,8 @@ def find_columns(table: Table, paying: Table, given: ModelOptions) -> tuple[Mode
     accruing = _accruing(table, given, taken, is_timed=bool(rate or duration))
     if duration and not (given.duration or accruing or varies_from(table, duration.columns[0], 1)):
         duration = None
-    taken += [
-        name for formula in (rate, duration, accruing and accruing.formula) if formula for name in formula.columns
-    ]
+    for formula in filter(None, (rate, duration, accruing and accruing.formula)):
+        taken += formula.columns
     columns = ModelColumns(
         state=state,
         action=action,
@@ -130,7 +121,7 @@ def find_columns(table: Table, paying: Table, given: ModelOptions) -> tuple[Mode
 
 def _formula(table: Table, role: str, given: str | None, taken: list[str]) -> Formula | None:
     """The column or formula that the user gave for a role, or else the column with a usual name for it."""
-    if given is None and (found := table.find(*TIMING_SPELLINGS[role])) not in taken:
+    if given is None and (found := table.find(*roles.SPELLINGS[role])) not in taken:
         given = found
     return Formula(str(given), table) if given else None
 
@@ -171,7 +162,7 @@ def _time(table: Table, columns: ModelColumns, given: str | None, taken: list[st
     """The column of times, if a state and action have a whole set of outcomes under each of several."""
     if given is None:
         used = {name for names in columns.by_role().values() for name in names}
-        clocks = [name for name in table.columns if key(name) in _CLOCKS and name not in {*taken, *used}]
+        clocks = [name for name in table.columns if key(name) in roles.STAGES and name not in {*taken, *used}]
         clocks = [name for name in clocks if _repeats_pairs(table, columns, name)]
         if len(clocks) > 1:
             doubt = f"In {table.name}, the outcomes may depend on {' or on '.join(map(repr, clocks))}"

@@ -1,4 +1,4 @@
-"""A model's rows, with their labels numbered: checked for slips, and joined to a second table of rewards."""
+"""A model's rows, with their labels numbered: checked for typos, and joined to a second table of rewards."""
 
 import re
 from typing import NamedTuple
@@ -52,11 +52,11 @@ def outcome_rows(table: Table, columns: ModelColumns) -> OutcomeRows:
                     raise table.error(len(s) - 1, "this sums up the other rows, and is no outcome. Remove it")
                 raise table.error(int(codes.argmin()), f"there is no {' or no '.join(map(repr, names))}")
     rows = OutcomeRows(table, states, actions, s, a, s_next, ends)
-    _refuse_slips(rows, declared)
+    _refuse_typos(rows, declared)
     return rows
 
 
-def _refuse_slips(rows: OutcomeRows, declared: Ints) -> None:
+def _refuse_typos(rows: OutcomeRows, declared: Ints) -> None:
     """A misspelt state would quietly be terminal, or would take an action away from the state that was meant."""
     acts, reached = np.zeros((2, rows.states.size), np.bool_)
     acts[rows.s] = reached[rows.s_next] = True
@@ -70,13 +70,13 @@ def _refuse_slips(rows: OutcomeRows, declared: Ints) -> None:
         if not suspects[odd] or not acts[usual]:
             continue
         if acts[odd]:
-            is_slip = not suspects[usual] and not np.isin(rows.a[rows.s == odd], rows.a[rows.s == usual]).any()
+            is_typo = not suspects[usual] and not np.isin(rows.a[rows.s == odd], rows.a[rows.s == usual]).any()
         else:
-            is_slip = rows.ends is None or not rows.ends[rows.s_next == odd].all()
-        if is_slip:
+            is_typo = rows.ends is None or not rows.ends[rows.s_next == odd].all()
+        if is_typo:
             raise rows.table.error(
                 int(((rows.s == odd) | (rows.s_next == odd)).argmax()),
-                f"state {rows.states[odd]!r} looks like a slip for {rows.states[usual]!r}. "
+                f"state {rows.states[odd]!r} looks like a typo for {rows.states[usual]!r}. "
                 f"If it is a state of its own, add a row with only its name",
             )
 

@@ -15,7 +15,7 @@ from tolman.data import roles
 from tolman.data.formulas import Formula
 from tolman.data.labelling import look_alikes
 from tolman.data.layout import key
-from tolman.data.model_columns import TIMING_SPELLINGS, Amount, ModelColumns, ModelOptions, find_columns
+from tolman.data.model_columns import Amount, ModelColumns, ModelOptions, find_columns
 from tolman.data.model_rows import OutcomeRows, joined_rewards, outcome_rows
 from tolman.data.model_stages import TableStages, TimeVaryingTable, refuse_missing_rows, steps_of
 from tolman.data.probabilities import distributions
@@ -29,7 +29,7 @@ from tolman.problems.timing import OutcomeList, Payment, TimedModel
 def read_model(source: TableLike, *, rewards: TableLike | None = None, **options: Any) -> MDP:
     """The options are those of `ModelOptions`, which name columns, and of an MDP. `rewards` is a second table."""
     named = {field.name: options.pop(field.name) for field in fields(ModelOptions) if field.name in options}
-    expected = roles.expected(*named.values(), *TIMING_SPELLINGS.values())
+    expected = roles.expected(*named.values())
     table = read_table(source, expected)
     paying = table if rewards is None else read_table(rewards, expected)
     columns, use = find_columns(table, paying, ModelOptions(**named))

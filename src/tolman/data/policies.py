@@ -14,7 +14,7 @@ from tolman.core.labels import Listed
 from tolman.core.parsing import python_literal
 from tolman.core.policy import StochasticPolicy
 from tolman.data import roles
-from tolman.data.labelling import look_alikes, with_booleans
+from tolman.data.labelling import combined, look_alikes, with_booleans, with_empty_label
 from tolman.data.layout import key, listed
 from tolman.data.probabilities import distributions
 from tolman.data.sources import read_table
@@ -35,7 +35,11 @@ def read_policy(source: TableLike, state: Sequence[str] = (), action: Sequence[s
     time, state, action = _columns(table, state, action)
     if table.is_empty():
         return Advice(Listed([], tuple(state)), Listed([]), np.empty(0, np.int32))
-    (states, (s,)), (actions, (a,)) = table.labels(state), table.labels(action, missing=True)
+    value = None if table.find("value") in state else table.find("value")
+    (states, (s,)), (actions, (a,)) = table.labels(state, missing=bool(value)), table.labels(action, missing=True)
+    if s.min() < 0:  # `improve` saves a row for the states that have an empty cell
+        parts = [table.label_column([table.cells(name)]) for name in state]
+        states, (s,) = combined(state, [with_empty_label(labels, codes) for labels, (codes,) in parts])
     for labels in (states, actions):
         _warn_of_look_alikes(table, labels)
     states, actions = _with_tuples(states), with_booleans(_with_tuples(actions))
@@ -43,7 +47,6 @@ def read_policy(source: TableLike, state: Sequence[str] = (), action: Sequence[s
     steps = 0 if time is None else slice(None)
     if chance := roles.optional(table, "probability", None, [*state, *action]):
         return StochasticPolicy(states, actions, _probabilities(table, chance, states, actions, t, s, a)[steps])
-    value = None if table.find("value") in state else table.find("value")
     require_memory(f"The policy in {table.name}", 12 * (int(t.max()) + 1) * states.size)
     choice, values = np.full((t.max() + 1, states.size), -1, np.int32), np.zeros((t.max() + 1, states.size))
     choice[t, s] = a

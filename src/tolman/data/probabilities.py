@@ -29,10 +29,11 @@ def distributions(table: Table, column: str, group: Ints, describe: Callable[[in
         if (wrong := off > np.maximum(allowed * (1 + 1e-9), ROUNDING)).any():
             k = int(wrong.argmax())
             raise table.error(k, f"the probabilities of {describe(k)} sum to {totals[k]:.8g}, not {whole}")
+    if off.max() > 1e-9:
         k = int(off.argmax())
         warnings.warn(
             f"In {table.name}, rounded probabilities were rescaled to sum to {whole}. Furthest off were those of "
-            f"{describe(k)} (row {table.row(k)}), with {totals[k]:.8g}.",
+            f"{describe(k)} (row {table.row(k)}), with {totals[k]:.10g}.",
             stacklevel=2,
         )
     return p / totals

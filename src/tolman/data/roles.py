@@ -24,10 +24,43 @@ SPELLINGS = {
         "episode": "episode_id ep trajectory traj trajectory_id traj_id demo demo_id demonstration recording "
         "recording_id flight flight_id run run_id game game_id session session_id trial trial_id take",
         "time": "t step timestep timestamp datetime date period day week month year stage turn frame",
+        "rate": "transition_rate intensity",
+        "duration": "sojourn_time",
+        "reward_rate": "",
+        "cost_rate": "",
         "propensity": "action_probability action_prob behaviour_probability behavior_probability pscore",
     }.items()
 }
 EXPECTED = [spelling for spellings in SPELLINGS.values() for spelling in spellings]
+TIMING = ("rate", "duration", "reward_rate", "cost_rate")
+
+_UNIT = r"([mun]?s|secs?|seconds|millis|micros)"
+CLOCK = re.compile(rf"(date)?time{_UNIT}?|timestamp{_UNIT}?|t")
+MAYBE_A_CLOCK = re.compile(rf"(t|elapsed(time)?|stamp|date){_UNIT}?|secs?|seconds|millis|micros")
+STEP_COUNTS = ("step", "timestep", "frame", "period")
+STAGES = {*map(key, SPELLINGS["time"]), "age", "epoch", "quarter", "hour", "season"}
+"""What the time may be called in a model."""
+
+SUBJECT = re.compile(
+    r"(?i:(.*[\W_])?id|patient|customer|user|store|unit|machine|subject|client|account|vehicle|asset|case|player)"
+    r"|.*[a-z]I[dD]"
+)
+"""Names of a column that says who or what was followed, and so may tell episodes apart."""
+_NUMBER_OF = "(no|nr|num|number|index|idx)"
+EPISODE_NUMBER = re.compile(f"({'|'.join(map(key, SPELLINGS['episode']))}){_NUMBER_OF}")
+TOTAL_REWARD = re.compile("(total|cum|cumulative|episode)(reward|return)")
+NO_STATE = re.compile(
+    rf"next.*|.*(next|prime)|unnamed\d+|index||sample|(frame|step|sample){_NUMBER_OF}|{EPISODE_NUMBER.pattern}"
+    rf"|{TOTAL_REWARD.pattern}"
+)
+"""Columns that are no part of the state by default: next states, counters and running totals of reward."""
+COUNTER = re.compile(f"(row|line|record|tick|iter|iteration|counter|idx|level0|[ikn])(id|{_NUMBER_OF})?")
+OF_AN_EPISODE = re.compile("(random|rng|env|episode)?seed|return|(is)?success")
+EDGE_WORDS = ("from", "source", "src", "origin", "to", "target", "dst", "dest", "destination", "sp", "s2", "ns")
+COORDINATES = {"s": "v", "a": "v b", "r": "q c g theta phi angle", "c": "b r", "arm": "wrist elbow hand leg"}
+COORDINATES |= {"row": "col column", "i": "j", "k": "j"}
+"""Names of roles that are coordinates when one of these stands beside them, as `a` is in `s, v, a`."""
+
 LIKE_A_PROPENSITY = re.compile(
     r"propens|pscore|^(ps|ipw|iptw|prob|probability)$|^log(p|prob)$|^(p|prob|probability)(of)?(action|treat|arm|chosen)"
     r"|(logging|logged|behaviou?r|action|treatment|assignment|policy|selection|inverse).*prob"

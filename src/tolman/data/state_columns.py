@@ -78,10 +78,8 @@ class StateColumn:
 
 def encode_state(columns: Sequence[StateColumn], state: Any, used: Sequence[int]) -> Floats:
     """One state, given by column name or in the columns' order. Only the `used` columns are read."""
-    x, values = (
-        np.full(len(columns), np.nan),
-        cells_of(state, [each.name for each in columns], used=used) if used else [],
-    )
+    x = np.full(len(columns), np.nan)
+    values = cells_of(state, [column.name for column in columns], used=used) if used else []
     for j in used:
         x[j] = columns[j].encode_cell(values[j])
     return x

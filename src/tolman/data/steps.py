@@ -9,6 +9,7 @@ from tolman.core.arrays import Array, Bools, Floats, Ints
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Listed
 from tolman.data import roles
+from tolman.data.labelling import look_alikes
 from tolman.data.layout import key
 from tolman.data.propensities import propensities
 from tolman.data.trajectories import Trajectories
@@ -53,13 +54,29 @@ def read_steps(found: Trajectories) -> tuple[Listed, Steps]:
     _ask_about_unequal_steps(found)
     states = found.log_states()
     s = states.s[found.rows]
-    actions, (a,) = found.labels(columns.action)
+    actions, a = _one_spelling_each(found, *found.labels(columns.action))
     s_next = found.from_next_row(s, -1) if states.s_next is None else states.s_next[found.rows]
     paid = columns.payoff.with_gaps(table, found.aligned)
     control = columns.negative_control.with_gaps(table, found.aligned) if columns.negative_control else None
     r, ended = -paid if columns.minimize else paid, np.zeros(len(s), np.bool_)
     chances = propensities(found, actions, a)
     return actions, Steps(found.unit, s, a, r, s_next, ended, found.follows, chances, control)
+
+
+def _one_spelling_each(found: Trajectories, actions: Listed, codes: list[Ints]) -> tuple[Listed, Ints]:
+    """Actions that differ only in letter case, spacing or the like are one, under its commonest spelling."""
+    (a,), first = codes, np.arange(actions.size)
+    if not (twins := look_alikes(actions, actions.size)):
+        return actions, a
+    for one, other in twins:
+        first[other] = one
+    rarest_first = np.argsort(np.bincount(a + 1, minlength=actions.size + 1)[1:], kind="stable")
+    usual = dict(zip(first[rarest_first].tolist(), rarest_first.tolist(), strict=True))  # the last one stays
+    meant = [usual[k] for k in first.tolist()]
+    merged = [f"{actions[b]!r} as {actions[k]!r}" for b, k in enumerate(meant) if b != k]
+    found.notes.assumed.append(f"Actions that look alike were read as one: {', '.join(merged):.300}.")
+    kept, number = np.unique(meant, return_inverse=True)
+    return Listed([actions[k] for k in kept], actions.names), np.append(number, -1).astype(a.dtype)[a]
 
 
 def complete_steps(found: Trajectories, steps: Steps, closing: Bools) -> tuple[Steps, Bools | slice]:

@@ -108,7 +108,24 @@ class Table:
 
         With `missing`, a row with an empty cell gets -1.
         """
-        return shared_labels([(self, self.named(group)) for group in groups], missing=missing)
+        first, *others = columns = list(map(self.named, groups))
+        for names in others:
+            if len(names) != len(first):
+                raise SettingError(f"The columns {', '.join(names)} must match {', '.join(first)}, one for one.")
+        parts = []
+        for names in map(list, zip(*columns, strict=True)):
+            parts.append(self.label_column(list(map(self.cells, names))))
+            for name, codes in zip(names, parts[-1][1], strict=True) if not missing else ():
+                self.require(codes >= 0, name, "is not a label")
+        return labelling.combined(first, parts)
+
+    def label_column(self, columns: Sequence[pl.Series], *, gaps: bool = False) -> tuple[pl.Series, list[Ints]]:
+        """`labelling.label_column` of some of its cells, by the file's decimal mark and with its rows in errors."""
+        try:
+            return labelling.label_column(columns, gaps=gaps, decimal_comma=self._marks == {","})
+        except labelling.ErrorCell as error:
+            cause = "is a spreadsheet's error and not a label"
+            raise self._cell_error(error.position, columns[error.column].name, cause) from None
 
     def cells(self, name: str) -> pl.Series:
         """A column as it was read."""
@@ -174,27 +191,6 @@ class Table:
                 f"header is repeated, as where files were joined. Remove it, or give a list or a folder of the files."
             )
         return frame, kept
-
-
-def shared_labels(groups: Sequence[tuple[Table, list[str]]], *, missing: bool = False) -> tuple[Listed, list[Ints]]:
-    """One set of labels for groups of columns, which may be in several tables, and each group's numbers."""
-    names = groups[0][1]
-    for _, others in groups:
-        if len(others) != len(names):
-            raise SettingError(f"The columns {', '.join(others)} must match {', '.join(names)}, one for one.")
-    parts, comma = [], any(table._marks == {","} for table, _ in groups)
-    for k in range(len(names)):
-        try:
-            parts.append(
-                labelling.label_column([table.cells(group[k]) for table, group in groups], decimal_comma=comma)
-            )
-        except labelling.ErrorCell as error:
-            table, group = groups[error.column]
-            raise table._cell_error(error.position, group[k], "is a spreadsheet's error and not a label") from None
-        for (table, group), numbers in zip(groups, parts[-1][1], strict=True):
-            if not missing:
-                table.require(numbers >= 0, group[k], "is not a label")
-    return labelling.combined(names, parts)
 
 
 def _header_rows(frame: pl.DataFrame) -> Ints:

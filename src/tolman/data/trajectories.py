@@ -18,7 +18,7 @@ from tolman.core.labels import Listed
 from tolman.data import roles
 from tolman.data.clocks import joint, read_time
 from tolman.data.columns import ColumnRoles, Kind, assign_roles
-from tolman.data.labelling import ErrorCell, combined, label_column
+from tolman.data.labelling import combined, label_column
 from tolman.data.layout import key
 from tolman.data.log_states import LogStates, read_states
 from tolman.data.ordering import ReadingNotes, RowKeys, arrange, has_place
@@ -181,10 +181,7 @@ class Trajectories:
         table, columns = self.table, list(map(self.table.cells, names))
         if self._placed is not None:
             columns = [cells.zip_with(self._placed, cells.clear(len(cells))) for cells in columns]
-        try:
-            return label_column(columns, gaps=gaps)
-        except ErrorCell as error:
-            raise table.error(error.position, str(error).removesuffix(".").replace("The", "the", 1)) from None
+        return table.label_column(columns, gaps=gaps)
 
     def _keys(self) -> RowKeys:
         table, columns, file = self.table, self.columns, file_numbers(self.table)

@@ -20,10 +20,7 @@ def coded(x: Tensor, variables: VectorVariables) -> Tensor:
     if not variables.one_hot.any():
         return x.apply("sub", variables.offset) if variables.offset.any() else x
     x = x.take(variables.source)
-    vector: Tensor = (
-        x.apply("equal", variables.offset) * variables.one_hot + (x - variables.offset) * ~variables.one_hot
-    )
-    return vector
+    return x.apply("equal", variables.offset) * variables.one_hot + (x - variables.offset) * ~variables.one_hot
 
 
 def function_action(policy: Any, x: Tensor) -> Tensor:
@@ -48,10 +45,8 @@ def _net(function: NetFunction, weights: Array, y: Tensor) -> Tensor:
     net, copies = function.net, np.split(weights, function.copies)
     shapes = list(pairwise(np.diff(net.first_unit).tolist()))
     for layer, (n, m) in enumerate(shapes):
-        own, is_last = (
-            [w[net.first_weight[layer] : net.first_weight[layer + 1]] for w in copies],
-            layer == len(shapes) - 1,
-        )
+        own = [w[net.first_weight[layer] : net.first_weight[layer + 1]] for w in copies]
+        is_last = layer == len(shapes) - 1
         matrices = [w[: n * m].reshape(m, n).T if is_last else w[: n * m].reshape(n, m) for w in own]
         matrix = np.hstack(matrices) if layer == 0 else block_diag(*matrices)
         y = _activated(y.affine(matrix, np.concatenate([w[n * m :] for w in own])), net.last if is_last else net.hidden)
@@ -72,9 +67,8 @@ def linear(features: Any, weights: Floats, z: Tensor, inputs: Inputs) -> Tensor:
         within = z / (z * z + 1).apply("sqrt") * inputs.unbounded + within * ~inputs.unbounded
     unit = (within + 1) * 0.5
     if isinstance(features, Fourier):
-        return (
-            unit.affine(np.pi * features.frequency.T, 0).apply("cos").affine(features.amplitude[:, None] * weights, 0)
-        )
+        phi = unit.affine(np.pi * features.frequency.T, 0).apply("cos")
+        return phi.affine(features.amplitude[:, None] * weights, 0)
     if isinstance(features, Radial):  # −‖x − c‖² / 2σ², less the term in x alone, which the scaling cancels
         variance = features.sigma**2
         closeness = unit.affine(features.centres.T / variance, -(features.centres**2).sum(axis=1) / (2 * variance))

@@ -50,10 +50,8 @@ def outputs_of(policy: FunctionPolicy, x: Floats) -> Floats:
 
 def _to_choose_by(function: Any, inputs: Inputs, weights: Floats) -> Floats:
     """Cosines and exponentials are many times faster in float32. Rows with a close call are redone exactly."""
-    weights_by_output, outputs = (
-        weights.reshape(-1, function.n_outputs),
-        np.empty((len(inputs.rows), function.n_outputs)),
-    )
+    weights_by_output = weights.reshape(-1, function.n_outputs)
+    outputs = np.empty((len(inputs.rows), function.n_outputs))
     graph = linear(function.features, weights_by_output, Tensor("input", len(inputs.z)), inputs)
     z = ((inputs.rows - inputs.center) * inputs.gain).clip(-1e6, 1e6)
     for begin in range(0, len(z), size := 2**18 // len(weights_by_output) + 1):

@@ -27,10 +27,9 @@ class KeyColumn:
         if isinstance(self.labels, Numbered):
             return self.labels.start
         first = self.labels.label(0) if self.labels.size else None
-        is_range = (
-            type(first) is int and is_number(first) and list(self.labels) == [*range(first, first + self.labels.size)]
-        )
-        return first if is_range else None
+        if type(first) is not int or not is_number(first):
+            return None
+        return first if list(self.labels) == [*range(first, first + self.labels.size)] else None
 
     @functools.cached_property
     def intervals(self) -> Floats:

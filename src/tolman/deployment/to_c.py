@@ -73,10 +73,8 @@ def c_source(described: Description) -> str:
     parameters = "const double *state" + ", int t" * described.timed
     constants = [_strings("const char *const policy_inputs", described.state)]
     if isinstance(actions, Labels):
-        constants += [
-            f"#define POLICY_N_ACTIONS {actions.size}\n",
-            _strings("const char *const policy_actions", actions),
-        ]
+        constants.append(f"#define POLICY_N_ACTIONS {actions.size}\n")
+        constants.append(_strings("const char *const policy_actions", actions))
         if (numbers := numbers_of(Listed(flattened(list(actions))))) is not None:
             constants.append(_array("policy_action_values", numbers).removeprefix("static "))
     else:
@@ -102,9 +100,8 @@ def _coder(labels: dict[int, list[Any]]) -> list[str]:
         lists.append(_strings(f"static const char *const labels{j}", texts or own))
         searches += f"    for (long k = 0; input == {j} && k < {len(own)}; k++)\n"
         searches += f"        if ({'spells' if texts else '!strcmp'}(text, labels{j}[k])) return (double)k;\n"
-    coder = (
-        f'double policy_code(int input, const char *text) {{\n{searches}    return spells(text, "") ? NAN : -1;\n}}\n'
-    )
+    searches += '    return spells(text, "") ? NAN : -1;\n'
+    coder = f"double policy_code(int input, const char *text) {{\n{searches}}}\n"
     return [*lists, _SPELLS, coder] if labels else []
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tolman.core.arrays import Array, Bools, Floats, Ints, require_memory
+from tolman.core.sorting import commonest
 from tolman.offline.boosting import CrossFit
 from tolman.offline.chain import cell_means
 from tolman.offline.fitted_values import PooledSteps, fit_advantages
@@ -59,8 +60,8 @@ class Adjustment(NamedTuple):
     def action_residuals(self) -> Array:
         """For each step, 1{action} − its chance, for the commonest actions; and the same for the action's rank."""
         a, n_actions = self.log.steps.a, self.log.actions.size
-        commonest = np.argsort(-np.bincount(a), kind="stable")[: min(_COMMONEST, max(n_actions - 1, 1))]
-        columns = [(a == b) - self.chance[:, b].astype(np.float32)[self.row] for b in commonest]
+        tested = commonest(a, min(_COMMONEST, max(n_actions - 1, 1)))
+        columns = [(a == b) - self.chance[:, b].astype(np.float32)[self.row] for b in tested]
         if n_actions > _COMMONEST + 1:
             columns.append(a - (self.chance @ np.arange(n_actions))[self.row])
         return np.array(columns, np.float32).T

@@ -6,6 +6,7 @@ import numpy as np
 
 from tolman.core.errors import ProblemError
 from tolman.core.records import Record
+from tolman.core.sorting import commonest
 from tolman.data.association import STRICT, group_effect, linear_effect, ranks, smallest
 from tolman.data.roles import option
 from tolman.offline.adjustment import FEWEST_STEPS
@@ -152,7 +153,6 @@ def _control(evidence: Evidence) -> float | None:
     if steps.propensity is None:
         action = evidence.adjusted.action_residuals()[usable].astype(float)
     else:
-        commonest = np.argsort(-np.bincount(steps.a), kind="stable")[:FEWEST_STEPS]
-        action = ((steps.a[:, None] == commonest) / steps.propensity[:, None] - 1)[usable]
+        action = ((steps.a[:, None] == commonest(steps.a, FEWEST_STEPS)) / steps.propensity[:, None] - 1)[usable]
     in_each_state = group_effect(s, action * control[:, None]).tolist() if log.by_counts else []
     return smallest([*linear_effect(control, action).tolist(), *in_each_state])

@@ -13,7 +13,7 @@ from tolman.core.arrays import Floats, Ints, floats
 from tolman.core.errors import SettingError, whole
 from tolman.core.labels import Listed
 from tolman.data.columns import ColumnRoles
-from tolman.data.labelling import combined, label_column
+from tolman.data.labelling import combined, label_column, with_empty_label
 from tolman.data.table import Table
 from tolman.offline.log import Log, Tabulation
 
@@ -55,9 +55,7 @@ def binned_states(log: Log, wanted: dict[str, Any]) -> Tabulation | None:
             labels, codes = pl.Series(_ranges(edges)), np.searchsorted(edges, values, "right")
         else:
             labels, (codes,) = label_column([cells])
-        if cells.has_nulls():
-            labels, codes = labels.extend_constant(None, 1), np.where(np.isnan(values), len(labels), codes)
-        parts.append((labels, [codes]))
+        parts.append(with_empty_label(labels, np.where(np.isnan(values), -1, codes)))
     states, (row,) = combined(log.columns.state, parts)
     return Tabulation(states, row)
 

@@ -60,7 +60,7 @@ def fit_chain(
     return ChainFit(chain, values, visits, share[cell], ratio, occupancy, residual), unknown
 
 
-def halved(cell: Ints, keys: Sequence[Array], followed: Array) -> Ints:
+def refined_cells(cell: Ints, keys: Sequence[Array], followed: Array) -> Ints:
     """Finer cells: each is cut at its mean of each key in turn, while both halves keep √N / 2 of the N steps.
 
     The first entries are the steps. Each half must also keep some of those that `followed` the policy.

@@ -50,7 +50,7 @@ class Finding(NamedTuple):
 def screen(log: Log, action: Floats, result: Floats) -> list[Finding]:
     """Test each covariate against the residuals, given the state, of some `action` columns and of the `result`."""
     some = some_episodes(log.steps)
-    residuals = np.asfortranarray(np.column_stack([action[some], result[some]]), float)
+    residuals = np.ascontiguousarray(np.column_stack([action[some], result[some]]), float)
     state = log.steps.s[some] if len(log.x) <= FEW_STATES else None
     unit = log.split.unit[some] if log.split.by_period else None
     findings = []
@@ -64,10 +64,10 @@ def screen(log: Log, action: Floats, result: Floats) -> list[Finding]:
             if state is not None and covariate.form != "group":
                 tests.append(group_effect(joint(state, levels), residuals, unit))
         p = np.min(tests, axis=0) * len(tests)
-        finding = Finding(covariate, min(p[:-1].min() * (len(p) - 1), 1), min(p[-1], 1))
-        findings.append(
-            finding if min(finding[1:]) < LENIENT else finding._replace(covariate=_without_values(covariate))
-        )
+        action_p, result_p = min(p[:-1].min() * (len(p) - 1), 1), min(p[-1], 1)
+        if not min(action_p, result_p) < LENIENT:  # its values are not needed again, and take memory
+            covariate = covariate._replace(values=np.zeros(0))
+        findings.append(Finding(covariate, action_p, result_p))
     return findings
 
 
@@ -97,7 +97,7 @@ def periods(time: Array) -> Ints:
 
 
 @kernel
-def _recent(values: Array, follows: Bools) -> Floats:
+def _moving_sums(values: Array, follows: Bools) -> Floats:
     """Before each step, the exponential moving sum of the values since its run of steps began."""
     sums = np.zeros(len(values))
     for i in range(1, len(values)):
@@ -109,10 +109,6 @@ def _recent(values: Array, follows: Bools) -> Floats:
 def before(after: Array, follows: Bools) -> Floats:
     """What each step inherits from the one before it, or 0."""
     return np.where(follows, np.roll(after, 1), 0.0)
-
-
-def _without_values(covariate: Covariate) -> Covariate:
-    return covariate._replace(values=np.zeros(0))
 
 
 def _times(log: Log) -> Iterator[Covariate]:
@@ -141,10 +137,10 @@ def _past(log: Log, action: Floats) -> Iterator[Covariate]:
         return
     for residual in action.T:
         yield Covariate("earlier actions", "past actions", before(residual, follows), "trend")
-        yield Covariate("earlier actions", "past actions", _recent(residual, follows), "trend")
+        yield Covariate("earlier actions", "past actions", _moving_sums(residual, follows), "trend")
     reward = steps.r - steps.r.mean()
     yield Covariate("earlier results", "past", before(reward, follows))
-    yield Covariate("earlier results", "past", _recent(reward, follows), "trend")
+    yield Covariate("earlier results", "past", _moving_sums(reward, follows), "trend")
     for variable, values in zip(log.variables, log.x.T, strict=True):
         earlier, name = np.where(follows, np.roll(values[steps.s], 1), np.nan), f"the earlier {variable.name}"
         if variable.labels is None:

@@ -90,10 +90,8 @@ class CountModel:
     @functools.cached_property
     def practice_values(self) -> tuple[Floats, float]:
         """The values of practice if an unknown state is worth as much as the average step's state, and that value."""
-        earned, lost = (
-            self.practice.values(0.0),
-            self.practice.chain.values(np.where(self.known, 0.0, 1.0), self.tol / 100),
-        )
+        earned = self.practice.values(0.0)
+        lost = self.practice.chain.values(np.where(self.known, 0.0, 1.0), self.tol / 100)
         average = (self.state_seen * earned).sum() / max((self.state_seen * (1 - lost)).sum(), 1.0)
         return self.practice.values(average, earned + average * lost), average
 
@@ -129,10 +127,8 @@ class CountModel:
         out, kept = self.weighted_outcomes, self.state_seen > 0
         next_state = np.where(out.ends | kept[out.next_state], out.next_state, self.worst_state)
         kept[next_state] = True
-        number, start = (
-            kept.cumsum() - 1,
-            np.bincount(self.steps.s[log.starts], minlength=self.n_states) * (self.state_seen > 0),
-        )
+        number = kept.cumsum() - 1
+        start = np.bincount(self.steps.s[log.starts], minlength=self.n_states) * (self.state_seen > 0)
         s, a = np.divmod(out.pair, log.actions.size)
         paid = -out.reward if log.minimize else out.reward
         renumbered = out._replace(pair=number[s] * log.actions.size + a, next_state=number[next_state], reward=paid)

@@ -8,11 +8,12 @@ import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.core.errors import ProblemError
+from tolman.core.sorting import commonest
 from tolman.data.association import LENIENT, STRICT
 from tolman.data.clocks import joint
-from tolman.offline import adjustment, context
-from tolman.offline.adjustment import Adjustment
-from tolman.offline.chain import ChainFit, cell_means, fit_chain, halved, later_sums
+from tolman.offline import context
+from tolman.offline.adjustment import Adjustment, by_boosting, by_counts
+from tolman.offline.chain import ChainFit, cell_means, fit_chain, later_sums, refined_cells
 from tolman.offline.context import PERIOD, STEP_NUMBER, Finding
 from tolman.offline.fitted_values import PooledSteps
 from tolman.offline.intervals import ClusteredErrors, Placebos
@@ -47,7 +48,7 @@ class Target(NamedTuple):
     values: Floats | None
 
 
-class _Valued(NamedTuple):
+class _PolicyEstimate(NamedTuple):
     """One of the two policies that are compared. The arrays are for each held-out step, but for `at_starts`."""
 
     fit: ChainFit
@@ -82,19 +83,15 @@ class Evidence:
             y, self.practice_value = fit.residual, float(fit.values[steps.s[log.starts]].mean())
         else:
             self.practice = Target(None, values := self.pooled.evaluate(None))
-            y, self.practice_value = (
-                self.pooled.targets(values) - values[: len(steps.s)],
-                float(values[log.starts].mean()),
-            )
-        self.by_state = (
-            adjustment.by_counts(log, y) if self.pooled is None else adjustment.by_boosting(log, self.pooled, y)
-        )
+            y = self.pooled.targets(values) - values[: len(steps.s)]
+            self.practice_value = float(values[log.starts].mean())
+        self.by_state = by_counts(log, y) if self.pooled is None else by_boosting(log, self.pooled, y)
         self._action = self.by_state.action_residuals()
         self.findings = context.screen(log, self._action, self.by_state.residual)
 
     @functools.cached_property
     def confounders(self) -> list[Finding]:
-        """The time and the past, where they bear on the action. Drawing by lot rules out all but the time."""
+        """The time and the past, where they bear on the action. Randomisation rules out all but the time."""
         sources = ("time",) if self.log.unconfounded else ("time", "past actions", "past")
         possible = [each for each in self.findings if each.covariate.source in sources]
         return [each for each in possible if each.action_p < STRICT / len(possible) ** 0.5 or each.predicts_both]
@@ -112,10 +109,11 @@ class Evidence:
         In episodes that are long and never end, the step number is only the time, and is allowed for as that.
         """
         is_short = self.log.steps.ended.any() or self.log.step_number.max() * (1 - self.discount) <= _HORIZONS
-        telling = (each for each in self.findings if each.result_p < STRICT)
-        return [
-            f for f in telling if f.covariate.source == "past actions" or (f.covariate.name == STEP_NUMBER and is_short)
-        ]
+
+        def is_memory(covariate: context.Covariate) -> bool:
+            return covariate.source == "past actions" or (covariate.name == STEP_NUMBER and is_short)
+
+        return [each for each in self.findings if each.result_p < STRICT and is_memory(each.covariate)]
 
     @functools.cached_property
     def adjusted(self) -> Adjustment:
@@ -129,7 +127,7 @@ class Evidence:
     def clusters(self) -> dict[str, Ints]:
         """By what errors are counted.
 
-        Steps share their period's luck if it bears on their actions or results. In a randomised log, a column of labels
+        The period is a cluster if it bears on the actions or the results. In a randomised log, a column of labels
         that bears on both names the groups that were drawn together.
         """
         clusters = dict(self.log.split.clusters)
@@ -154,8 +152,8 @@ class Evidence:
     ) -> GainEstimate:
         """`with_past` does not take the state to be complete. `check` runs the placebos."""
         steps, a = self.log.steps, self.log.steps.a[self.held_out]
-        old = self._valued(reference, models, with_past)
-        new = self._valued(target, models, with_past, old.unknown)
+        old = self._estimated(reference, models, with_past)
+        new = self._estimated(target, models, with_past, old.unknown)
         difference = new.at_starts - old.at_starts
         gain, contrast = float(difference.mean()), new.fit.occupancy * new.fit.ratio - old.fit.occupancy * old.fit.ratio
         errors = ClusteredErrors([group[self.held_out] for group in self.clusters.values()], contrast, old.fit.residual)
@@ -202,14 +200,15 @@ class Evidence:
             return self.by_state
         return self.by_state.given(*context.features([each.covariate for each in findings], self._action))
 
-    def _valued(self, target: Target, models: Adjustment, with_past: bool, unknown: float | None = None) -> _Valued:
+    def _estimated(
+        self, target: Target, models: Adjustment, with_past: bool, unknown: float | None = None
+    ) -> _PolicyEstimate:
         held_out, n = self.held_out, len(self.held_out)
         steps = self.log.steps.where(held_out)
         steps = steps._replace(follows=steps.follows & np.append(False, np.diff(held_out) == 1))
-        policy = np.zeros((len(self.log.x), 1)) if target.policy is None else target.policy
-        rho, expected, changed, intended = models.weights(
-            np.broadcast_to(policy, (len(policy), self.log.actions.size)), held_out
-        )
+        shape = len(self.log.x), self.log.actions.size
+        policy = np.broadcast_to(0.0 if target.policy is None else target.policy, shape)
+        rho, expected, changed, intended = models.weights(policy, held_out)
         cell, n_cells = self._cells(target, rho, with_past)
         potential = np.zeros(len(cell)) if target.values is None else self._at_points(target.values)
         (now, after, start_cells), (v, v_next, v_start) = np.split(cell, [n, 2 * n]), np.split(potential, [n, 2 * n])
@@ -222,13 +221,12 @@ class Evidence:
         at_starts = v_start + fit.values[start_cells]
         if with_past and any(each.covariate.source == "past actions" for each in self.memory):
             pair = joint(now, steps.a)
-            surprise = fit.residual + control - cell_means(pair, fit.residual + control)[pair]
+            innovation = fit.residual + control - cell_means(pair, fit.residual + control)[pair]
             lags = sum(self.discount**k > _NEGLIGIBLE for k in range(1, _MOST_LAGS + 1))
-            delayed = (
-                fit.occupancy * (fit.ratio - 1) * later_sums(surprise, steps.follows, steps.ended, self.discount, lags)
-            )
+            later = later_sums(innovation, steps.follows, steps.ended, self.discount, lags)
+            delayed = fit.occupancy * (fit.ratio - 1) * later
             at_starts, influence = at_starts + delayed.sum(), influence + delayed - delayed.mean()
-        return _Valued(
+        return _PolicyEstimate(
             fit, unknown, now, start_cells, at_starts, v + fit.values[now], control, influence, changed, intended
         )
 
@@ -249,10 +247,9 @@ class Evidence:
             if target.values is not None:
                 keys = [self._at_points(target.values), *keys]
             if target.values is not None and target.policy is not None:
-                keys.append(
-                    self._at_points((target.policy @ np.arange(1, target.policy.shape[1] + 1))[self.pooled.states])
-                )
-        cell = halved(cell, keys, 1.0 * (rho > 0))
+                mean_action = target.policy @ np.arange(1, target.policy.shape[1] + 1)
+                keys.append(self._at_points(mean_action[self.pooled.states]))
+        cell = refined_cells(cell, keys, 1.0 * (rho > 0))
         return cell, int(cell.max()) + 1
 
     @functools.cached_property
@@ -264,8 +261,8 @@ class Evidence:
             t = self.log.step_number  # it must show an ending exactly; otherwise early and late are enough
             pairs.append((t, t + 1) if steps.ended.any() else (t >= t.mean() / 2, t + 1 >= t.mean() / 2))
         if any(each.covariate.source == "past actions" for each in self.memory):
-            commonest = np.argsort(-np.bincount(steps.a), kind="stable")[: min(_COMMONEST, self.log.actions.size - 1)]
-            pairs += [(context.before(steps.a == b, steps.follows), 1.0 * (steps.a == b)) for b in commonest]
+            tested = commonest(steps.a, min(_COMMONEST, self.log.actions.size - 1))
+            pairs += [(context.before(steps.a == b, steps.follows), 1.0 * (steps.a == b)) for b in tested]
         return [np.r_[now[self.held_out], after[self.held_out], now[self.starts]] for now, after in pairs]
 
     def _leverage(self, cell: Ints, ratio: Floats) -> Floats:
@@ -277,14 +274,14 @@ class Evidence:
         leverage: Floats = np.minimum(own / np.bincount(cell)[cell], 0.75)
         return leverage
 
-    def _unknown_margins(self, new: _Valued, old: _Valued) -> tuple[float, float]:
+    def _unknown_margins(self, new: _PolicyEstimate, old: _PolicyEstimate) -> tuple[float, float]:
         """As if the states that were never left were the worst, or the best, of the known; and the solver's error."""
         lost = [each.fit.visits[~each.fit.chain.model.known].sum() for each in (new, old)]
         shifts = (lost[0] - lost[1]) * (old.fit.values - old.unknown)
         error = sum(each.fit.chain.model.accuracy * each.fit.visits.sum() for each in (new, old))
         return error - min(shifts.min(), 0), error + max(shifts.max(), 0)
 
-    def _return_variance(self, valued: _Valued) -> float:
+    def _return_variance(self, valued: _PolicyEstimate) -> float:
         """Var G = Var V(s₀) + Σ γ²ᵗ E[Var(r + γ V(s′) | sₜ)]"""
         fit, n_cells = valued.fit, len(valued.fit.values)
         start = np.bincount(valued.start_cells, minlength=n_cells) / len(valued.start_cells)

@@ -15,7 +15,7 @@ from tolman.core.errors import LimitError
 from tolman.data.roles import option
 from tolman.jit.compiled import kernel
 from tolman.offline.boosting import BoostedModel, CrossFit
-from tolman.offline.chain import fit_chain, halved, later_sums
+from tolman.offline.chain import fit_chain, later_sums, refined_cells
 from tolman.offline.log import Log
 
 ROUNDS = 4
@@ -88,10 +88,11 @@ class PooledSteps:
         n, y = len(self.steps.s), self.returns() if guess is None else self.targets(guess)
         for _ in range(_EVALUATION_ROUNDS - (rho is None)):
             values = self.fitter.out_of_fold(self.fitter.regress(y, rho))
-            cell = halved(np.zeros(len(values), np.int32), [values], np.ones(n) if rho is None else 1.0 * (rho > 0))
-            on_cells = self.steps._replace(
-                s=cell[:n], s_next=cell[self.steps.s_next], r=self.targets(values) - values[:n]
+            cell = refined_cells(
+                np.zeros(len(values), np.int32), [values], np.ones(n) if rho is None else 1.0 * (rho > 0)
             )
+            residual = self.targets(values) - values[:n]
+            on_cells = self.steps._replace(s=cell[:n], s_next=cell[self.steps.s_next], r=residual)
             fit, _ = fit_chain(on_cells, cell.max() + 1, rho, cell[:n], self.discount, 0.0)
             values += fit.values[cell]
             y = self.targets(values)
@@ -105,7 +106,7 @@ class PooledSteps:
             q = mean[:, None] + np.column_stack([self.fitter.out_of_fold(models) for models in fit.advantages])
             best = np.where(allowed, q, -np.inf)
             keys = [np.where(allowed.any(axis=1), best.max(axis=1), mean), best.argmax(axis=1)]
-            cell = halved(np.zeros(len(q), np.int32), keys, np.ones(n))
+            cell = refined_cells(np.zeros(len(q), np.int32), keys, np.ones(n))
             sweeps = min(math.ceil(4 / max(1 - self.discount, 1e-9)), _MOST_SWEEPS)
             moves = steps.a.astype(np.int64), steps.r, steps.s_next, steps.ended
             values = _corrected_values(q, mean, allowed, cell, *moves, self.discount, sweeps)

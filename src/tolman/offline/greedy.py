@@ -41,15 +41,13 @@ def boosted_fit(evidence: Evidence, iterations: int | None, alpha: float) -> Gre
     iterations = iterations or (ROUNDS if log.sequential else 1)
     pooled, fit, training = learn_advantages(evidence, None, iterations, alpha)
     support = [pooled.fitter.regress(1.0 * own) for own in by_state.supported[by_state.row[training]].T]
-    policy = BoostedPolicy(
-        log.variables, log.actions, pooled.fitter.scaling, fit, support, -1.0 if log.minimize else 1.0
-    )
+    sign = -1.0 if log.minimize else 1.0
+    policy = BoostedPolicy(log.variables, log.actions, pooled.fitter.scaling, fit, support, sign)
     left, choice = np.unique(log.steps.s), np.full(len(log.x), -1)
     choice[left] = policy.choose(log.x[left])
     some = log.steps.s[:: math.ceil(len(log.steps.s) / _MOST_VALUED)]
-    return GreedyFit(
-        policy, choice, float(policy.values(log.x[some])[np.arange(len(some)), choice[some]].mean()), iterations
-    )
+    mean_value = float(policy.values(log.x[some])[np.arange(len(some)), choice[some]].mean())
+    return GreedyFit(policy, choice, mean_value, iterations)
 
 
 def regressor_fit(evidence: Evidence, regressor: Any, iterations: int | None, alpha: float, seed: int) -> GreedyFit:
@@ -58,9 +56,8 @@ def regressor_fit(evidence: Evidence, regressor: Any, iterations: int | None, al
     require_few_actions(log)
     method, complete = iteration(regressor, discount, alpha, None), np.asarray(~np.isnan(log.x).any(axis=1))
     logged = log.steps.where(~log.held_out & complete[log.steps.s] & complete[log.steps.s_next])
-    if (text := [each.name for each in log.variables if each.labels and not _are_flags(each.labels)]) or not len(
-        logged.s
-    ):
+    text = [each.name for each in log.variables if each.labels and not _are_flags(each.labels)]
+    if text or not len(logged.s):
         cause = f"{text[0]!r} has text" if text else "every step has an empty cell"
         raise ProblemError(f"In {log.name}, {cause}, and of the regressors only {BOOSTED!r} takes that.")
     enough = math.ceil(math.log(0.01) / math.log(discount)) if 0 < discount < 1 else 1 if discount == 0 else math.inf
@@ -69,10 +66,8 @@ def regressor_fit(evidence: Evidence, regressor: Any, iterations: int | None, al
     inputs = unscaled(x := np.ascontiguousarray(log.x[logged.s]))
     inputs.calibrate(x.min(axis=0), x.max(axis=0), x)
     z = np.ascontiguousarray((log.x - inputs.center) * inputs.gain, np.float32)
-    onward, n = np.repeat(~logged.ended[:, None], n_actions, axis=1), len(x)
-    steps = ReplayMemory(
-        z[logged.s], logged.a, logged.r, z[logged.s_next], onward, np.zeros(n, np.bool_), np.array([n, 0])
-    )
+    legal_next, counts = np.repeat(~logged.ended[:, None], n_actions, axis=1), np.array([len(x), 0])
+    steps = ReplayMemory(z[logged.s], logged.a, logged.r, z[logged.s_next], legal_next, np.zeros(len(x), bool), counts)
     q, rng = Ensemble([0.0] * n_actions), generator(seed)
     with progress("Fitting", iterations) as show:
         for made in range(0, iterations, method.fits):

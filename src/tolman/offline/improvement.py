@@ -70,9 +70,8 @@ def require_support(evidence: Evidence, policy: Floats, what: str = "this rule")
     log = evidence.log
     if not log.held_out.any():
         raise ProblemError(f"A log needs more than {len(log.held_out):,} usable rows, so that some can be held out.")
-    found = evidence.measure(
-        evidence.practice._replace(policy=policy), evidence.practice, evidence.by_state, check=False
-    )
+    practice = evidence.practice
+    found = evidence.measure(practice._replace(policy=policy), practice, evidence.by_state, check=False)
     if found.unsupported > MOST_THIN:
         s = log.steps.s[evidence.held_out[found.missed.argmax()]]
         state = log.state_frame().row(s) if log.states is None else log.states[s]
@@ -98,9 +97,8 @@ def _proposal(evidence: Evidence, permitted: Bools | None, max_rules: int | None
     for fitted, scored in (halves, halves[::-1]) if all(half.any() for half in halves) else ():
         validation = copy.copy(evidence)
         validation.held_out, validation.starts = np.flatnonzero(scored), log.starts
-        table, reference = (
-            evidence.target(_decisions(log, p).chances) for p in (_table(evidence, permitted, fitted), rules)
-        )
+        table = evidence.target(_decisions(log, _table(evidence, permitted, fitted)).chances)
+        reference = evidence.target(_decisions(log, rules).chances)
         lead += validation.measure(table, reference, evidence.adjusted, check=False).gain
     return _table(evidence, permitted, training) if lead > 0 else rules
 

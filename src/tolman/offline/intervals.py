@@ -1,4 +1,4 @@
-"""The margin of error of a sum over steps that share their luck in clusters, and its check against placebos."""
+"""The margin of error of a sum over steps whose errors are clustered, and its check against placebos."""
 
 import math
 from collections.abc import Sequence
@@ -99,9 +99,8 @@ class ClusteredErrors:
             n_groups = int(np.count_nonzero(leverage))
             own = max(float(leverage.sum() ** 2 / max(leverage @ leverage, 1e-300)) - 1, min(n_groups - 1.0, 1.0))
             measured = (_between(group, terms) - float(terms @ terms)) / (total or 1)
-            part = max(
-                measured, 1 - float(squares.sum() / (leverage.sum() or 1)), 0.5
-            )  # of the variance, that is this way's
+            modelled = 1 - float(squares.sum() / (leverage.sum() or 1))
+            part = max(measured, modelled, 0.5)  # this clustering's share of the variance
             freedom = min(freedom, own / part**2)
         return freedom
 

@@ -40,7 +40,7 @@ class Split(NamedTuple):
     unit_name: str
     held_out: Bools
     fold: Bools  # halves the units, for cross-fitting
-    clusters: dict[str, Ints]  # other groups of steps that share their luck
+    clusters: dict[str, Ints]  # other groups of steps whose errors are correlated
     by_period: bool  # whether the cases of a period mostly get the same action
 
 

@@ -12,9 +12,10 @@ from tolman.core.labels import Listed
 from tolman.data import roles
 from tolman.data.clocks import read_time
 from tolman.data.columns import assign_roles
-from tolman.data.endings import marked, with_endings
+from tolman.data.endings import with_endings
 from tolman.data.labelling import compact
-from tolman.data.log_states import read_column, word_among_numbers
+from tolman.data.log_states import LogStates, read_column, word_among_numbers
+from tolman.data.ordering import ReadingNotes
 from tolman.data.roles import Roles
 from tolman.data.stacking import read_tables
 from tolman.data.state_columns import StateColumn
@@ -53,24 +54,16 @@ def read_log(source: object, given: Roles, design: LogDesign, fewest: int = 0) -
     found.columns = replace(found.columns, also=clusters, unused=[c for c in found.columns.unused if c not in clusters])
     wanted = binned_columns(found.table, columns, design.bins)
 
-    actions, every_step = read_steps(found)
-    states = found.log_states()
-    every_step, closing = _with_endings(found, every_step)
+    (actions, every_step), states = read_steps(found), found.log_states()
+    every_step, closing = with_endings(found, every_step)
     steps, kept = complete_steps(found, every_step, closing)
     actions, steps = _in_ranges(found, actions, steps, wanted.get(columns.action[0]))
     rows = np.arange(len(found.table))[found.rows][kept]
-    for labels in (actions, *(Listed(each.labels) for each in states.columns if each.labels is not None)):
-        found.notes.warn_of_look_alikes(labels)
-    for each in states.columns if states.labels is None else ():
-        if (word := word_among_numbers(each)) is not None:
-            found.notes.warnings.append(
-                f"The numbers in {each.name!r} count as labels, in no order, since it also has {word!r:.60}. If they "
-                "are amounts, empty such cells."
-            )
-
+    _warn_of_odd_labels(states, found.notes)
     time = _time(found, rows, kept)
     groups = {name: compact(found.label_column([name], gaps=False)[1][0][rows])[1] for name in clusters}
     number = np.arange(len(found)) - np.maximum.accumulate(np.arange(len(found)) * found.begins)
+    holdout = design.holdout if len(rows) >= fewest else 0.0
     log = Log(
         name=Path(table.name).name if isinstance(source, str | Path) else "log",
         variables=states.columns,
@@ -82,9 +75,7 @@ def read_log(source: object, given: Roles, design: LogDesign, fewest: int = 0) -
         step_number=number[kept],
         time=time,
         others=_others(found, unnamed, rows),
-        split=split_log(
-            steps, time, groups, states.labels is not None, design.holdout * (len(rows) >= fewest), design.seed
-        ),
+        split=split_log(steps, time, groups, states.labels is not None, holdout, design.seed),
         randomized=design.randomized,
         rows=len(found.table),
         columns=found.columns,
@@ -93,13 +84,14 @@ def read_log(source: object, given: Roles, design: LogDesign, fewest: int = 0) -
     return replace(log, bins=binned_states(log, wanted))
 
 
-def _with_endings(found: Trajectories, steps: Steps) -> tuple[Steps, Bools]:
-    """States that seldom recur say nothing of how episodes end, so they count as all alike."""
-    states = found.log_states()
-    if states.labels is not None:
-        return with_endings(found, steps)
-    alike, closing = with_endings(found, steps.renumbered(np.zeros(len(states.x), np.int32)))
-    return marked(steps, alike), closing
+def _warn_of_odd_labels(states: LogStates, notes: ReadingNotes) -> None:
+    for column in states.columns:
+        notes.warn_of_look_alikes(Listed(column.labels or ()))
+        if states.labels is None and (word := word_among_numbers(column)) is not None:
+            notes.warnings.append(
+                f"The numbers in {column.name!r} count as labels, in no order, since it also has {word!r:.60}. If they "
+                "are amounts, empty such cells."
+            )
 
 
 def _in_ranges(found: Trajectories, actions: Listed, steps: Steps, how: object) -> tuple[Listed, Steps]:

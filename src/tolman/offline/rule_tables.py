@@ -34,16 +34,19 @@ def rule_table(log: Log, decisions: Decisions, gains: Floats) -> pl.DataFrame:
     steps, choice = log.steps, decisions.choice
     rule, conditions = _rules(log, decisions)
     action = np.full(len(conditions), -1)
-    action[rule[steps.s]] = choice[steps.s]
     own, n = rule[steps.s], len(conditions)
+    action[own] = choice[steps.s]
     applies = np.bincount(own, minlength=n)
+    actions = action_columns(log.actions, action)
+    if decisions.rules is not None and decisions.rules.levels:  # a rule's amount then depends on the state
+        actions = {"action": [*decisions.rules.rules["action"].cast(pl.String), None]}
     table = frame(
         {
             WHEN: conditions,
-            **action_columns(log.actions, action),
+            **actions,
             "steps": applies,
             "share": applies / len(own),
-            "action_steps": np.bincount(own[steps.a == action[own]], minlength=n),
+            "action_steps": np.bincount(own[steps.a == choice[steps.s]], minlength=n),
             "gain": np.bincount(own[log.held_out], gains, n),
         }
     )

@@ -54,9 +54,8 @@ def _typical(model: CountModel, advantage: Floats, weight: Floats) -> Floats:
     """
     typical = np.zeros(len(advantage))
     for kind in (np.minimum(-np.log2(model.usual), _RAREST).astype(np.int64), model.action):
-        typical += (np.bincount(kind, weight * (advantage - typical)) / (np.bincount(kind, weight) + _PRIOR_PAIRS))[
-            kind
-        ]
+        means = np.bincount(kind, weight * (advantage - typical)) / (np.bincount(kind, weight) + _PRIOR_PAIRS)
+        typical += means[kind]
     return np.minimum(typical, 0)
 
 

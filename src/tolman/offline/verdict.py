@@ -47,6 +47,7 @@ def judge(
 ) -> tuple[dict[str, Any], GainEstimate]:
     """The fields of an `Assessment`, and the estimate behind them."""
     objection: str | None
+    doubt = ""
     log, reference = evidence.log, evidence.target(baseline)
     sign, base = -1 if log.minimize else 1, evidence.practice_value
     if not log.held_out.any():
@@ -54,11 +55,12 @@ def judge(
     else:
         estimates = estimate(evidence, evidence.target(policy), reference)
         found, objection = estimates.cautious, _objection(estimates, checked, baseline is not None)
+        doubt = _two_readings(estimates, checked.suspects)
         base += 0 if baseline is None else estimate(evidence, reference, evidence.practice).cautious.gain
     hidden = "" if log.unconfounded else " Only a randomised pilot can rule out hidden bias."
     fields: dict[str, Any] = {
         "verdict": "keep" if objection else "pilot",
-        "reason": objection or f"The changes gain on held-out {plural(checked.unit)}.{hidden}",
+        "reason": objection or f"The changes gain on held-out {plural(checked.unit)}.{doubt}{hidden}",
         "gain": found.gain,
         "gain_lower": found.lower,
         "gain_upper": found.upper,
@@ -85,9 +87,8 @@ def judge(
 
 
 def plural(unit: str) -> str:
-    return {"stretch": "stretches", "episode": "episodes", "decision": "decisions", "period": "periods"}.get(
-        unit, f"groups by {unit}"
-    )
+    plurals = {"stretch": "stretches", "episode": "episodes", "decision": "decisions", "period": "periods"}
+    return plurals.get(unit, f"groups by {unit}")
 
 
 def _objection(estimates: Estimates, checked: Audit, has_baseline: bool) -> str | None:
@@ -116,12 +117,28 @@ def _erases(adjusted: GainEstimate, main: GainEstimate) -> bool:
     return had_gain and (adjusted.lower <= 0 or adjusted.unsupported > MOST_UNSUPPORTED)
 
 
+def _two_readings(estimates: Estimates, suspects: list[str]) -> str:
+    """Adjusting for a mediator hides the gain that passes through it, and no data tell that from a confounder."""
+    (main, _, adjusted), columns = estimates, _columns_among(suspects)
+    if adjusted is None or not columns or main.lower <= adjusted.gain <= main.upper:
+        return ""
+    return (
+        f" The gain is {main.gain:.3g} if {' and '.join(map(repr, columns))} came after the decision, and "
+        f"{adjusted.gain:.3g} if known before it. The lesser is used until you add that to the state, or name it with "
+        f"{option('outcomes', ','.join(columns))}."
+    )
+
+
+def _columns_among(suspects: list[str]) -> list[str]:
+    return [name for name in suspects if not name.startswith((EPISODE, "the order of"))]
+
+
 def _naming(suspects: list[str]) -> str:
-    columns = [name for name in suspects if not name.startswith((EPISODE, "the order of"))]
+    columns = _columns_among(suspects)
     named = " and ".join(name if name not in columns else repr(name) for name in suspects)
     reason = f"The gain is gone after allowing for {named}, on which both the action and the result depend."
     if not columns:
-        return f"{reason} If the actions were drawn by lot, pass --randomized (randomized=True in Python)."
+        return f"{reason} If the actions were assigned at random, pass --randomized (randomized=True in Python)."
     return (
         f"{reason} Add to the state what was known before the decision, and name what came after it with "
         f"{option('outcomes', ','.join(columns))}."

@@ -62,8 +62,8 @@ class TreeSearch:
         scale = float(-worst.sum()) or 1.0
         self._tie = 1e-9 * scale
         self._scores = np.where(allowed, regret, -2 * scale)  # one row that is not allowed outweighs all else
-        self._mild = np.where(allowed, regret, worst)
-        self._mild -= self._mild.mean(axis=1, keepdims=True)
+        self._centred = np.where(allowed, regret, worst)
+        self._centred -= self._centred.mean(axis=1, keepdims=True)
         grown = [self._grow(_OVERGROWTH * max_leaves, by_variance, start) for by_variance in (False, True)]
         self._pruned = [self._prune(root, max_leaves) for root in grown]
 
@@ -83,7 +83,7 @@ class TreeSearch:
         action = int((totals >= totals.max() - self._tie).argmax())
         return _Subtree(float(totals[action]), action)
 
-    def _parted(self, split: BinSplit, rows: Ints) -> tuple[Ints, Ints]:
+    def _partition(self, split: BinSplit, rows: Ints) -> tuple[Ints, Ints]:
         passes = self._states.passes(split, rows)
         return rows[passes], rows[~passes]
 
@@ -92,7 +92,7 @@ class TreeSearch:
         node = self._leaf(rows)
         if tree is not None and tree.column[k] >= 0:
             split = self._states.nearest_split(int(tree.column[k]), tree.threshold[k], tree.members[k])
-            if split is not None and all(map(len, parts := self._parted(split, rows))):
+            if split is not None and all(map(len, parts := self._partition(split, rows))):
                 sides = zip(tree.children[k, :EMPTY], parts, strict=True)
                 node.split, node.sides = split, tuple(self._copied(tree, side, own, leaves) for side, own in sides)
                 return node
@@ -109,9 +109,9 @@ class TreeSearch:
             _, _, node, rows = heapq.heappop(waiting)
             split = None if by_variance else self._states.best_split(rows, self._scores[rows], False, self._fewest)
             if split is None or split.merit <= node.score + self._tie:
-                split = self._states.best_split(rows, self._mild[rows], True, self._fewest)
+                split = self._states.best_split(rows, self._centred[rows], True, self._fewest)
             if split is not None:
-                parts = self._parted(split, rows)
+                parts = self._partition(split, rows)
                 node.split, node.sides, n_leaves = split, tuple(map(self._leaf, parts)), n_leaves - 1
                 for side, part in zip(node.sides, parts, strict=True):
                     heapq.heappush(waiting, (side.score, next(turn), side, part))
@@ -131,12 +131,12 @@ class TreeSearch:
 
     def _refined(self, root: _Subtree) -> _Subtree:
         for _ in range(_PASSES):
-            before, root = root, self._chosen_again(root, self._rows)
+            before, root = root, self._reoptimised(root, self._rows)
             if root.score <= before.score + self._tie:
                 break
         return root
 
-    def _chosen_again(self, node: _Subtree, rows: Ints) -> _Subtree:
+    def _reoptimised(self, node: _Subtree, rows: Ints) -> _Subtree:
         """Send each row to the side that serves it better, as far as one test can, and then do the same below."""
         leaf = self._leaf(rows)
         if node.split is None or not len(rows):
@@ -148,10 +148,10 @@ class TreeSearch:
         if other is not None and other.merit > now + self._tie:
             first, second = earned[self._states.passes(other, rows)].sum(axis=0)
             split, sides = other, sides if first >= second else sides[::-1]
-        parts = self._parted(split, rows)
-        sides = tuple(map(self._chosen_again, sides, parts))
+        parts = self._partition(split, rows)
+        sides = tuple(map(self._reoptimised, sides, parts))
         if min(map(len, parts)) < self._fewest:
-            return self._chosen_again(sides[len(parts[1]) > len(parts[0])], rows)
+            return self._reoptimised(sides[len(parts[1]) > len(parts[0])], rows)
         joined = _Subtree(sides[0].score + sides[1].score, leaf.action, split, sides)
         return joined if joined.score > leaf.score + self._tie else leaf
 
@@ -168,7 +168,9 @@ class TreeSearch:
             if node.split is None:
                 return TreeNode(node.action if (self._given[rows, node.action] > -np.inf).all() else NO_ACTION)
             test, empty_side = self._states.condition(node.split)
-            return TreeNode(NO_ACTION, test, tuple(map(linked, node.sides, self._parted(node.split, rows))), empty_side)
+            return TreeNode(
+                NO_ACTION, test, tuple(map(linked, node.sides, self._partition(node.split, rows))), empty_side
+            )
 
         score = float(self._given[self._rows, self._actions(root, self._rows)].sum())
         return ScoredTree(DecisionTree.of(linked(root, self._rows)), score)

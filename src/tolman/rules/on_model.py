@@ -65,7 +65,9 @@ class ModelRuleSearch:
         self._deciding = np.flatnonzero(going_on & (self._q > -np.inf).any(axis=1))
         if not len(self._deciding):
             raise ProblemError(f"{mdp.name} has no state with an action to take, so there is nothing to explain.")
-        self._guards = self._rng.choice(self._deciding, min(len(self._deciding), _UNIFORM_SAMPLE), replace=False)
+        self._always_sampled = self._rng.choice(
+            self._deciding, min(len(self._deciding), _UNIFORM_SAMPLE), replace=False
+        )
         value, self._visits = self._occupancy(policy)
         rows, weights = self._sample(self._visits)
         self.fitter = RuleFitter(columns, mdp.actions, self.x[rows], self._q[rows], weights, timed)
@@ -123,7 +125,7 @@ class ModelRuleSearch:
                 if size > self.frontier.largest_needed:
                     break
                 if len(forbidden := self._try(tree)) and not np.isin(forbidden, rows).any():
-                    self._guards = np.union1d(self._guards, self._rng.choice(forbidden, 100))
+                    self._always_sampled = np.union1d(self._always_sampled, self._rng.choice(forbidden, 100))
                     failed.append(size)
             if not (left := failed):
                 return
@@ -156,15 +158,15 @@ class ModelRuleSearch:
         return self._value(behaviour), visits / (visits[self._deciding].sum() or 1)
 
     def _sample(self, visits: Floats) -> tuple[Ints, Floats]:
-        """Rows and their weights, by priority sampling (Duffield, Lund and Thorup, 2007), and the guards."""
+        """Rows and their weights: a priority sample (Duffield, Lund and Thorup, 2007), and `_always_sampled`."""
         rows, floor = self._deciding, _UNVISITED / len(self._deciding)
         weights = visits[rows] + floor
         if len(rows) <= _SAMPLE + _UNIFORM_SAMPLE:
             return rows, weights
         priority = weights / (1 - self._rng.random(len(rows)))
         cut, *kept = np.argpartition(priority, -_SAMPLE - 1)[-_SAMPLE - 1 :]
-        guards = np.setdiff1d(self._guards, rows[kept])
-        return np.r_[rows[kept], guards], np.r_[np.maximum(weights[kept], priority[cut]), np.full(len(guards), floor)]
+        extra = np.setdiff1d(self._always_sampled, rows[kept])
+        return np.r_[rows[kept], extra], np.r_[np.maximum(weights[kept], priority[cut]), np.full(len(extra), floor)]
 
     def _action_values(self, policy: object, markup: float = 1.0) -> Floats:
         """A policy's advantages in each row. They are -∞ for an action that is not allowed, or risks infeasibility."""

@@ -151,8 +151,8 @@ class SimulatorRuleSearch:
         """A tree runs all the episodes only if it does no worse than the best of its size in the first few."""
         if tree.action[tree.leaves].min() < 0:
             return
-        few, rival = max(self._episodes // 8, 3), self.frontier.best.get(len(tree.leaves))
-        if rival is not None and self._score(tree, few) < self._score(rival[1], few):
+        few, incumbent = max(self._episodes // 8, 3), self.frontier.best.get(len(tree.leaves))
+        if incumbent is not None and self._score(tree, few) < self._score(incumbent[1], few):
             return
         if (score := self._score(tree, self._episodes)) > -np.inf:
             self.frontier.offer(tree, score)

@@ -134,10 +134,8 @@ class RulePolicy(Policy):
     @functools.cached_property
     def listed(self) -> list[Rule]:
         """The rules in order, without the conditions that others imply."""
-        size, leaves = (
-            self.actions.size,
-            zip(self.tree.paths(), self.tree.action[self.tree.leaves].tolist(), strict=True),
-        )
+        size, actions = self.actions.size, self.tree.action[self.tree.leaves].tolist()
+        leaves = zip(self.tree.paths(), actions, strict=True)
         return [Rule(simplified(path), a, self.levels[a - size] if a >= size else None) for path, a in leaves]
 
     @property

@@ -112,8 +112,8 @@ def _thresholds(values: Floats) -> Floats:
 def _label_order(sums: Floats, counts: Floats) -> Ints:
     """Labels by their mean score for the action that varies most against the best one. Those with no rows are last."""
     means = (sums - sums[:, [sums.sum(axis=0).argmax()]]) / np.maximum(counts, 1)[:, None]
-    rival = (counts @ np.maximum(means, 0)).argmax() if (means > 0).any() else (counts @ means**2).argmax()
-    return np.argsort(np.where(counts > 0, means[:, rival], np.inf), kind="stable")
+    challenger = (counts @ np.maximum(means, 0)).argmax() if (means > 0).any() else (counts @ means**2).argmax()
+    return np.argsort(np.where(counts > 0, means[:, challenger], np.inf), kind="stable")
 
 
 @kernel
