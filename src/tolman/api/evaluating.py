@@ -83,7 +83,6 @@ class Evaluation(ProblemResult):
     upper: float
     exact: bool
     criterion: Criterion
-    problem: Problem
     minimize: bool = False
     values: Floats | None = None
     returns: Floats | None = None
@@ -91,6 +90,7 @@ class Evaluation(ProblemResult):
     episodes: int | None = None
     steps: int | None = None
     cut_off: int | None = None
+    problem: Problem | None = None
     _behaviour: Behaviour | None = None
 
     derived = ("value", "discount", "time_limit", "average")
@@ -329,7 +329,7 @@ def _exact(policy: object, mdp: MDP, criterion: Criterion) -> Evaluation:
     values, bound, gain = values_of(mdp, policy, criterion)
     value, behaviour = start_value(mdp, values, gain), Behaviour(mdp, criterion, policy)
     lower, upper = value - float(bound), value + float(bound)
-    return Evaluation(value, lower, upper, True, criterion, mdp, mdp.minimize, values, _behaviour=behaviour)
+    return Evaluation(value, lower, upper, True, criterion, mdp.minimize, values, problem=mdp, _behaviour=behaviour)
 
 
 def _simulated(policy: object, problem: Problem, criterion: Criterion, episodes: int, seed: int) -> Evaluation:

@@ -98,7 +98,7 @@ def find_columns(table: Table, paying: Table, given: ModelOptions) -> tuple[Mode
     accruing = _accruing(table, given, taken, is_timed=bool(rate or duration))
     if duration and not (given.duration or accruing or varies_from(table, duration.columns[0], 1)):
         duration = None
-    for formula in filter(None, (rate, duration, accruing and accruing.formula)):
+    for formula in filter(None, (rate, duration, accruing.formula if accruing else None)):
         taken += formula.columns
     columns = ModelColumns(
         state=state,

@@ -20,7 +20,8 @@ def coded(x: Tensor, variables: VectorVariables) -> Tensor:
     if not variables.one_hot.any():
         return x.apply("sub", variables.offset) if variables.offset.any() else x
     x = x.take(variables.source)
-    return x.apply("equal", variables.offset) * variables.one_hot + (x - variables.offset) * ~variables.one_hot
+    indicators: Tensor = x.apply("equal", variables.offset) * variables.one_hot
+    return indicators.apply("add", (x - variables.offset) * ~variables.one_hot)
 
 
 def function_action(policy: Any, x: Tensor) -> Tensor:

@@ -111,7 +111,7 @@ class Evidence:
         is_short = self.log.steps.ended.any() or self.log.step_number.max() * (1 - self.discount) <= _HORIZONS
 
         def is_memory(covariate: context.Covariate) -> bool:
-            return covariate.source == "past actions" or (covariate.name == STEP_NUMBER and is_short)
+            return covariate.source == "past actions" or (covariate.name == STEP_NUMBER and bool(is_short))
 
         return [each for each in self.findings if each.result_p < STRICT and is_memory(each.covariate)]
 

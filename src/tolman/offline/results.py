@@ -111,7 +111,7 @@ class Assessment(Record):
         if not log.held_out.any():
             raise SettingError("No steps were held out, so no action can be scored. Pass a holdout above 0.")
         seen = np.bincount(log.steps.a, minlength=log.actions.size)
-        listed = np.sort(commonest(log.steps.a, min(_MOST_ACTIONS, np.count_nonzero(seen))))
+        listed = np.sort(commonest(log.steps.a, min(_MOST_ACTIONS, int(np.count_nonzero(seen)))))
         targets = (evidence.target(Decisions.of(log, np.full(len(log.x), a)).chances) for a in listed)
         found = [estimate(evidence, target, self._reference).cautious for target in targets]
         gain, lower, upper, unsupported = np.array([(*each[:3], each.unsupported) for each in found]).T

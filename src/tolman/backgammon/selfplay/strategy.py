@@ -15,6 +15,7 @@ from tolman.core.progress import progress
 from tolman.core.records import Record
 from tolman.core.schedules import Formula
 from tolman.jit.compiled import is_part
+from tolman.learning.custom import explained
 
 _GAMES_PER_BATCH = 1_000
 
@@ -114,7 +115,7 @@ def self_play(
     games, epsilon, rng = whole("games", games, 1), number("epsilon", epsilon, 0, 1), generator(whole("seed", seed))
     critic = _table(game, alpha, lam) if hidden is None else _net(game, hidden, alpha, lam, rng)
     moves = 0
-    with progress("Self-play", games) as show:
+    with progress("Self-play", games) as show, explained():
         for done in range(0, games, _GAMES_PER_BATCH):
             moves += learn_games(game, critic, epsilon, min(_GAMES_PER_BATCH, games - done), rng)
             show(done)
