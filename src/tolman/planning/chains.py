@@ -110,7 +110,7 @@ def steps_covered(policy: object) -> int | None:
 
 
 def choices_in(mdp: MDP, policy: object, t: int | None = None) -> Choices:
-    """What a policy does in a model. It is anything that `core.rules` reads, or None for the random one."""
+    """What a policy does in a model. It is anything that `core.choices` reads, or None for a random one."""
     if isinstance(policy, Choices):
         return policy
     if policy is None:

@@ -1,11 +1,11 @@
 """Numbers as people read them."""
 
+import math
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tolman.core.arrays import Floats
+if TYPE_CHECKING:  # `tolman --help` imports this module, and must not load NumPy
+    from tolman.core.arrays import Floats
 
 
 def figures(x: float, digits: int = 6) -> str:
@@ -13,10 +13,11 @@ def figures(x: float, digits: int = 6) -> str:
     return f"{x:,.0f}" if 10**digits <= abs(x) < 1e9 else f"{x + 0.0:,.{digits}g}"
 
 
-def without_roundoff(values: Floats) -> Floats:
+def without_roundoff(values: "Floats") -> "Floats":
     """Zero in place of values such as 5e-16, if there are others of an ordinary size."""
-    scale = min(np.abs(values[np.isfinite(values)]).max(initial=0), 1)
-    return np.where(np.abs(values) < 1e-14 * scale, 0, values)
+    size, cleaned = abs(values), values.copy()
+    cleaned[size < 1e-14 * min(size[size < math.inf].max(initial=0), 1)] = 0
+    return cleaned
 
 
 def some(labels: Iterable[Any], total: int, most: int = 8) -> str:
