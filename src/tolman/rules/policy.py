@@ -33,7 +33,7 @@ POSITION = "position"
 _AMOUNTS = re.compile(r"([1-9]\d{0,6}) from (-?[\d.e+-]+) by ([\d.e+-]+)")
 
 
-class Rule(NamedTuple):
+class ListedRule(NamedTuple):
     """If it goes up to a `level`, that decides its action."""
 
     conditions: list[Condition]
@@ -132,11 +132,11 @@ class RulePolicy(Policy):
         return list(dict.fromkeys(j for column in self.tree.used_columns + positions for j in self.terms(column)))
 
     @functools.cached_property
-    def listed(self) -> list[Rule]:
+    def listed(self) -> list[ListedRule]:
         """The rules in order, without the conditions that others imply."""
         size, actions = self.actions.size, self.tree.action[self.tree.leaves].tolist()
         leaves = zip(self.tree.paths(), actions, strict=True)
-        return [Rule(simplified(path), a, self.levels[a - size] if a >= size else None) for path, a in leaves]
+        return [ListedRule(simplified(path), a, self.levels[a - size] if a >= size else None) for path, a in leaves]
 
     @property
     def rules(self) -> pl.DataFrame:
@@ -201,10 +201,10 @@ class RulePolicy(Policy):
             return frame({WHEN: when, **action_columns(self.actions, self.tree.action[self.tree.leaves])})
         return frame({WHEN: when, "action": list(map(self._action_text, self.listed)), POSITION: positions})
 
-    def _position_text(self, rule: Rule) -> str | None:
+    def _position_text(self, rule: ListedRule) -> str | None:
         return column_text(self.tested[rule.level.column]) if rule.level else None
 
-    def _action_text(self, rule: Rule) -> str:
+    def _action_text(self, rule: ListedRule) -> str:
         if rule.action < 0:
             return "None"
         amount = f"up to {number_text(rule.level.level)}" if rule.level else str(self.actions.label(rule.action))
