@@ -139,7 +139,9 @@ def test_an_index_out_of_range_is_the_users_own_error():
     [
         ({"dynamics": lambda x, u: x[:2]}, r"shape \(3,\)"),
         ({"dynamics": lambda x, u: x + rng.normal()}, "two answers"),
-        ({"cost": lambda x, u: 0.0}, r"cost\(x, u, t\) failed"),
+        ({"cost": lambda x: 0.0}, r"cost\(x, u, t\) failed"),
+        ({"bounds": [(0, 100), (0, 200)]}, r"a pair for each variable. If so, give \(\[0.0, 0.0\], \[100.0, 200.0\]"),
+        ({"bounds": {"u0": (0, 1)}}, "by name only with a model"),
         ({"cost": lambda x, u, t: x}, "one number"),
         ({"jacobians": lambda x, u: (A.T, B)}, r"A\[0, 1\] is"),
         ({"bounds": (1, -1)}, "low ≤ high"),
@@ -153,6 +155,14 @@ def test_mistakes_are_named(change, message):
     problem = {"dynamics": linear, "cost": quadratic, "x0": X0, "u_init": np.zeros((5, 2))}
     with pytest.raises(tolman.TolmanError, match=message):
         tolman.optimize_trajectory(**problem | change)
+
+
+def test_a_cost_may_leave_out_the_time():
+    plans = (
+        tolman.optimize_trajectory(linear, cost, X0, np.zeros((5, 2)))
+        for cost in (lambda x, u: (x[0] - 1) ** 2 + u[0] ** 2, lambda x, u, k=1: (x[0] - 1 + 0 * k) ** 2 + u[0] ** 2)
+    )
+    assert next(plans).cost == pytest.approx(next(plans).cost)
 
 
 def test_everyday_numpy_compiles_and_a_clip_at_the_bounds_is_no_kink():

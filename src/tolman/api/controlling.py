@@ -20,7 +20,6 @@ from tolman.control.sqp import ConstrainedLQR
 from tolman.control.trim import regulator_at_trim
 from tolman.core.arrays import Floats
 from tolman.core.errors import ProblemError, SettingError, flag, number, pick, whole
-from tolman.core.user_functions import user_function
 from tolman.jit.threads import one_blas_thread
 from tolman.models import bases
 from tolman.models.dynamics import Dynamics, DynamicsLike, as_dynamics
@@ -141,7 +140,7 @@ def optimize_trajectory(
     dynamics
         A function (x, u) or (x, u, t) -> next x, a model from `identify`, or the file or `file.py:name` of either.
     cost
-        A function (x, u, t) -> the cost of one step.
+        A function (x, u) or (x, u, t) -> the cost of one step.
     x0
         The first state.
     u_init
@@ -150,7 +149,7 @@ def optimize_trajectory(
         A function x -> the cost of the last state. By default none.
     bounds
         (low, high) for the controls. Each is None, a number, one for each control, or T rows of them. Or a function
-        t -> (low, high).
+        t -> (low, high). With a model from `identify`, also a mapping from names to (low, high).
     state_bounds
         The same for the states after the first. Rows of them number T + 1.
     constraints
@@ -294,7 +293,7 @@ def fit_values(
     dynamics
         A function (x, u) -> next x, a model from `identify` without lags, or the file or `file.py:name` of either.
     cost
-        A function (x, u, t) -> the cost of one step. It is always called with t = 0.
+        A function (x, u) or (x, u, t) -> the cost of one step. t is always 0.
     states
         The (N, n) states to back up. They must cover wherever the system may go.
     controls
@@ -335,9 +334,7 @@ def fit_values(
     if layout.lags or formulation.takes_time(dynamics):
         raise SettingError("fit_values needs a model without lags, which does not depend on the time.")
     every_x, every_u = np.tile(X, (len(U), 1)), U.repeat(len(X), axis=0)
-    paid = results(user_function("cost", cost, "x, u, t", X[0], U[0], [()]), every_x, every_u, 0).reshape(
-        len(U), len(X)
-    )
+    paid = results(formulation.cost_function(cost, X[0], U[0]), every_x, every_u, timed=False).reshape(len(U), len(X))
     after = next_states(stepper, every_x, every_u).reshape(len(U), *X.shape)
     finite("The next state, by control and state,", after)
     finite("The cost, by control and state,", paid)

@@ -133,6 +133,8 @@ def solve_model(
 
 
 def _limits(mdp: MDP, subject_to: Mapping[str, float] | None) -> dict[str, float]:
+    for name in (name for name, limit in (subject_to or {}).items() if isinstance(limit, str | tuple | list)):
+        raise SettingError(f"The limit on {name} is one number, an upper one. For a lower limit, negate the measure.")
     limits = {name: number(f"The limit on {name}", limit) for name, limit in (subject_to or {}).items()}
     for name in limits.keys() - {*mdp.measure_names}:
         if not mdp.measure_names:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tolman.api.loading import as_policy
-from tolman.control.formulation import Cost, stepper_of
+from tolman.control.formulation import Cost, cost_function, stepper_of
 from tolman.control.objective import results
 from tolman.control.receding import RecedingHorizon
 from tolman.core.aliases import PolicyLike
@@ -18,7 +18,6 @@ from tolman.core.files import PathLike
 from tolman.core.policy import Policy
 from tolman.core.progress import progress
 from tolman.core.records import Record
-from tolman.core.user_functions import user_function
 from tolman.models.dynamics import DynamicsLike, as_dynamics
 from tolman.models.rollout import next_states, roll_out_python
 from tolman.models.stepping import vector
@@ -77,7 +76,7 @@ def steer(policy: PolicyLike, dynamics: DynamicsLike, cost: Cost, x0: ArrayLike,
         A function (x, u) or (x, u, t) -> next x, a model from `identify`, or the file or `file.py:name` of either.
         These need not be the dynamics that the policy was made for.
     cost
-        A function (x, u, t) -> the cost of one step.
+        A function (x, u) or (x, u, t) -> the cost of one step.
     x0
         The first state.
     steps
@@ -104,7 +103,7 @@ def steer(policy: PolicyLike, dynamics: DynamicsLike, cost: Cost, x0: ArrayLike,
     act = given if isinstance(given, Policy) else lambda x, t: given(x)
     u0 = vector("The control", act(x.copy(), 0))  # its size is needed to compile the functions
     stepper, layout = stepper_of(as_dynamics(dynamics), x, u0)
-    step_cost = user_function("cost", cost, "x, u, t", x, u0, [()])
+    step_cost = cost_function(cost, x, u0)
     require_memory(f"A run of {steps:,} steps", steps * (24 * (layout.size + layout.m) + 3 * _ARRAY_OVERHEAD))
 
     def control(full: Floats, t: int) -> Floats:
@@ -117,7 +116,7 @@ def steer(policy: PolicyLike, dynamics: DynamicsLike, cost: Cost, x0: ArrayLike,
     with progress("Steering", steps) as show:
         full_states, U = roll_out_python(step, control, layout.steady(x, u0), steps)
     X = full_states[:, : layout.n].copy()
-    total = float(results(step_cost, X, U, np.arange(steps)).sum())
+    total = float(results(step_cost, X, U).sum())
     violation, broken = given.limits_broken(X, U) if isinstance(given, RecedingHorizon) else (None, "")
     if note := broken and f"The run broke {broken}.":
         warnings.warn(note, stacklevel=2)

@@ -1,6 +1,6 @@
 """Lower and upper bounds, which may change with time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +12,8 @@ from tolman.core.errors import ProblemError
 Bounds: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
 """(low, high). Each is None, a number, or one for each variable."""
 
-TimedBounds: TypeAlias = Bounds | Callable[[int], Bounds]
-"""The same, with a row for each time if they change; or a function t -> (low, high)."""
+TimedBounds: TypeAlias = Bounds | Callable[[int], Bounds] | Mapping[str, Bounds]
+"""The same, with a row for each time if they change; or a function t -> (low, high); or by name."""
 
 
 def limits(bounds: Any, size: int, name: str = "bounds", *, timed: bool = False) -> tuple[Floats, Floats]:
@@ -30,7 +30,19 @@ def limits(bounds: Any, size: int, name: str = "bounds", *, timed: bool = False)
         ) from None
     if not (good := (low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ProblemError(f"{name} must be (low, high) with low ≤ high, not {low[~good][0]} and {high[~good][0]}.")
+    if isinstance(bounds, list) and all(isinstance(each, tuple) for each in bounds) and low.shape == (2,):
+        _refuse_pair_for_each(name, low, high)
     return low, high
+
+
+def _refuse_pair_for_each(name: str, first: Floats, second: Floats) -> None:
+    """SciPy takes a list with a tuple (low, high) for each variable. With two variables, that has the same shape."""
+    if first[0] < first[1] and second[0] < second[1] and first[1] != second[0]:
+        lows, highs = np.transpose([first, second]).tolist()
+        raise ProblemError(
+            f"{name} must be (low, high), and this may be a pair for each variable. If so, give {lows, highs}. "
+            f"If not, give {first.tolist(), second.tolist()}."
+        )
 
 
 def _side(name: str, given: Any, far: float, size: int, timed: bool) -> Floats:

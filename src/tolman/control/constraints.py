@@ -1,7 +1,5 @@
 """Limits that a trajectory must keep, as c ≤ 0: bounds on states, controls and their changes, and the user's own."""
 
-import functools
-
 import numpy as np
 
 from tolman.control.bounds import BoundWindow
@@ -62,7 +60,7 @@ class Constraints:
         c[:, :count] = np.concatenate([X, held], axis=1) @ self.linear.T - (self.limits if limits is None else limits)
         if self.function is not None:
             rows = len(U) + self.at_end
-            c[:rows, count:] = results(self.function, X, held[:rows], np.arange(start_time, start_time + rows))
+            c[:rows, count:] = results(self.function, X, held[:rows], start_time)
         c[:: len(U)] -= self._exempt
         return c
 
@@ -73,20 +71,17 @@ class Constraints:
 
     def calibrate(self, X: Floats, U: Floats, start_time: int) -> Floats:
         if self.function is not None:
-            evaluate, bounds = functools.partial(results, self.function), self.plant.bounds
-            self.steps = difference_steps(
-                evaluate, X[:, : self.function.n], U, start_time, 1, (bounds.low, bounds.high)
-            )
+            function, bounds = self.function, (self.plant.bounds.low, self.plant.bounds.high)
+            at = X[:, : function.n], U, start_time
+            self.steps = difference_steps(FunctionStepper(function), *at, 1, len(function.out), bounds)
         return self.steps
 
     def jacobians(self, X: Floats, U: Floats, start_time: int) -> Floats:
         """∂c/∂(x, u)"""
         if self.function is not None:
             layout, bounds, rows = self.plant.layout, self.plant.bounds, len(U) + self.at_end
-            within, stepper = (
-                within_bounds(U, bounds.low, bounds.high, self.steps[layout.n :]),
-                FunctionStepper(self.function),
-            )
+            within = within_bounds(U, bounds.low, bounds.high, self.steps[layout.n :])
+            stepper = FunctionStepper(self.function)
             held, own = np.concatenate([within, within[-1:]])[:rows], self.G[:rows, len(self.linear) :]
             G = linearized(stepper, X[:, : layout.n], held, start_time, self.steps, len(self.function.out))
             own[..., : layout.n], own[..., layout.size :] = G[..., : layout.n], G[..., layout.n :]

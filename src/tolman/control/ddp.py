@@ -250,9 +250,10 @@ class IterativeLQR:
 
     def _backward(self, stages: Stages, final: tuple[Floats, Floats], damping: float) -> tuple[float, float]:
         """The predicted reduction, and the least damping, from this one up, that makes every step convex."""
+        has_metric = False
         while damping <= _MOST_DAMPING * _DAMPING_FACTOR**3:
-            if damping:
-                self.riccati.metric[:] = self._metric(stages, final)
+            if damping and not has_metric:
+                self.riccati.metric[:], has_metric = self._metric(stages, final), True
             if np.isfinite(reduction := self._sweep(stages, final, damping)):
                 return reduction, damping
             damping = max(damping * _DAMPING_FACTOR, _LEAST_DAMPING)

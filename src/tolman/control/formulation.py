@@ -1,6 +1,7 @@
 """Checks a control problem given as functions or with a learned model, and builds its compiled parts."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -15,15 +16,15 @@ from tolman.control.plant import CorrectedStepper, Plant
 from tolman.control.quadratic import weights
 from tolman.control.sqp import ConstrainedLQR
 from tolman.core.arrays import Floats, floats
-from tolman.core.errors import ProblemError, SettingError
-from tolman.core.user_functions import user_function
-from tolman.jit.capture import bound_call
+from tolman.core.errors import ProblemError, SettingError, unknown
+from tolman.core.user_functions import UserFunction, user_function
+from tolman.jit.capture import is_time
 from tolman.models.dynamics import Dynamics
 from tolman.models.jacobians import STEPS, linearized, within_bounds
 from tolman.models.stepping import FunctionStepper, StateLayout, Stepper, finite, vector
 
-Cost: TypeAlias = Callable[[Floats, Floats, int], float]
-"""(x, u, t) -> the cost of one step."""
+Cost: TypeAlias = Callable[[Floats, Floats, int], float] | Callable[[Floats, Floats], float]
+"""(x, u) or (x, u, t) -> the cost of one step."""
 
 Constraint: TypeAlias = Callable[[Floats, Floats, int], ArrayLike]
 """(x, u, t) -> one or more numbers, each of which must be at most 0."""
@@ -58,15 +59,15 @@ class ControlProblem:
 
     def optimiser(self) -> IterativeLQR:
         """A solver for trajectories as long as `u_init`. The functions are checked and compiled at the start."""
-        (steps, m), n = self.u_init.shape, len(self.x0)
-        bounds = BoundWindow("bounds", self.bounds, m, steps)
+        steps, m = self.u_init.shape
+        bounds = BoundWindow("bounds", self._by_position("bounds", "control_names"), m, steps)
         u = bounds.clip(self.u_init)[0]
         plant = self._plant(bounds, u)
-        constraints = self._constraints(plant, BoundWindow("state_bounds", self.state_bounds, n, steps + 1), u)
-        cost = self._cost(plant, u, streaming=self.rate_cost is None and not constraints.needed)
-        return (
-            ConstrainedLQR(plant, cost, constraints, steps) if constraints.needed else IterativeLQR(plant, cost, steps)
-        )
+        if any(limit is not None for limit in (self.state_bounds, self.constraints, self.rate_bounds)):
+            constraints = self._constraints(plant, u)
+            if constraints.needed:
+                return ConstrainedLQR(plant, self._cost(plant, u, streaming=False), constraints, steps)
+        return IterativeLQR(plant, self._cost(plant, u, streaming=self.rate_cost is None), steps)
 
     def resting_control(self, plant: Plant) -> Floats:
         """The control before the first step."""
@@ -76,6 +77,17 @@ class ControlProblem:
             raise SettingError("previous_control plays a part only with rate_bounds, rate_cost or a model with lags.")
         return vector("previous_control", self.previous_control, plant.layout.m)
 
+    def _by_position(self, setting: str, variables: str) -> Any:
+        """That setting's bounds as (low, high), if they were given by the names of a learned model's variables."""
+        if not isinstance(given := getattr(self, setting), Mapping):
+            return given
+        if not isinstance(self.dynamics, Dynamics):
+            raise SettingError(f"{setting} can go by name only with a model from identify. Give (low, high).")
+        names = getattr(self.dynamics, variables)
+        for name in given.keys() - {*names}:
+            raise unknown(variables.removesuffix("_names"), name, names)
+        return np.hstack([limits(given.get(name), 1, f"{setting}[{name!r}]") for name in names])
+
     def _plant(self, bounds: BoundWindow, u: Floats) -> Plant:
         model, own = stepper_of(self.dynamics, self.x0, u)
         remembers = self.rate_bounds is not None or self.rate_cost is not None
@@ -84,7 +96,7 @@ class ControlProblem:
         if isinstance(self.dynamics, Dynamics):
             plant.names = self.dynamics.state_names + self.dynamics.control_names
         if self.rate_bounds is not None:
-            plant.rate_bounds = limits(self.rate_bounds, m, "rate_bounds")
+            plant.rate_bounds = limits(self._by_position("rate_bounds", "control_names"), m, "rate_bounds")
         if self.jacobians is None:
             return plant
         if isinstance(self.dynamics, Dynamics):
@@ -104,7 +116,7 @@ class ControlProblem:
     def _cost(self, plant: Plant, u: Floats, *, streaming: bool) -> FunctionCost:
         """`cost_derivatives` gives (lx, lu, lxx, luu, lux). The Hessians may be approximate."""
         x, n, m, size = self.x0, plant.layout.n, plant.layout.m, plant.layout.size
-        running = user_function("cost", self.cost, "x, u, t", x, u, [()])
+        running = cost_function(self.cost, x, u)
         final = None if self.final_cost is None else user_function("final_cost", self.final_cost, "x", x, u[:0], [()])
         rate = None if self.rate_cost is None else weights("rate_cost", self.rate_cost, m)[0]
         cost = FunctionCost(running, final, None, rate, plant.layout, plant.bounds, streaming)
@@ -117,16 +129,18 @@ class ControlProblem:
             _require_close("cost_derivatives", given(x, u, 0), {"lx": g[:n], "lu": g[n:]})
         return cost
 
-    def _constraints(self, plant: Plant, state_bounds: BoundWindow, u: Floats) -> Constraints:
+    def _constraints(self, plant: Plant, u: Floats) -> Constraints:
+        steps, given = len(self.u_init), self._by_position("state_bounds", "state_names")
+        state_bounds = BoundWindow("state_bounds", given, len(self.x0), steps + 1)
         if self.constraints is None:
             return Constraints(plant, state_bounds, None, np.zeros(0, np.bool_), at_end=False)
-        function, steps = user_function("constraints", self.constraints, "x, u, t", self.x0, u, None), len(self.u_init)
+        function = user_function("constraints", self.constraints, "x, u, t", self.x0, u, None)
         # A constraint limits the control if, at some time and at or near the first state, other controls change it.
         wobble = np.cos(np.arange(self.u_init.size) + 1.0).reshape(self.u_init.shape)
         trials = [plant.bounds.clip(u + size * wobble) for size in (0, 1, -1, 1e3, -1e3)]
         on_control = np.zeros(len(function.out), np.bool_)
         for x in (self.x0, _nearby(self.x0, u, plant.bounds)[0]):
-            first, *others = (results(function, np.tile(x, (steps, 1)), U, np.arange(steps)) for U in trials)
+            first, *others = (results(function, np.tile(x, (steps, 1)), U) for U in trials)
             on_control |= (np.abs(others - first) > 0).any(axis=(0, 1))
         try:
             self.constraints(self.x0.copy(), u.copy(), steps)
@@ -143,12 +157,22 @@ def stepper_of(dynamics: Any, x: Floats, u: Floats) -> tuple[Stepper, StateLayou
     return dynamics.stepper(), dynamics.layout
 
 
+def cost_function(cost: Cost, x: Floats, u: Floats) -> UserFunction:
+    return user_function("cost", cost, "x, u" if len(_parameters(cost)) == 2 else "x, u, t", x, u, [()])
+
+
 def takes_time(function: Any) -> bool:
     """Whether it has a third argument that is required, or is called t. So f(x, u, dt=0.1) does not."""
+    return any(map(is_time, _parameters(function)[2:3]))
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    """Those that are not keywords alone."""
     try:
-        return bound_call(function, 2).takes_time
+        every = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # calling it will name the mistake
-        return False
+        return []
+    return [each for each in every if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)]
 
 
 def _arguments_of(function: Any) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from tolman.control.riccati import Riccati, Stages, backward
 from tolman.core.arrays import Floats
 from tolman.jit.compiled import hot_kernel, inline, part
+from tolman.planning.vectors import dot
 
 _TO_BOUNDARY, _LEAST_CENTRING = 0.995, 0.005
 _COLD, _WARM = 0.3, 3e-3  # how far inside its limit a slack starts, in the limit's unit
@@ -81,7 +82,7 @@ class Inequalities(NamedTuple):
             for k in range(len(self.prices)):
                 if self.c[t, k] > -np.inf:
                     at = self.point[t, k]
-                    at[STEP] = at[FORCE] + at[WEIGHT] * _dot(self.G[t, k], self.z[t])
+                    at[STEP] = at[FORCE] + at[WEIGHT] * dot(self.G[t, k], self.z[t])
                     slack, excess = self.changes(t, k, mu)
                     room = at[MULTIPLIER] if at[STEP] < 0 else at[ROOM]
                     fastest = max(fastest, -slack / at[SLACK], -excess / at[EXCESS], abs(at[STEP]) / room)
@@ -146,9 +147,9 @@ def _follow(riccati: Riccati, F: Floats, z: Floats) -> None:
     n, m = riccati.shape.sizes()
     for t in range(len(z) - 1):
         for a in range(m):
-            z[t, n + a] = riccati.k[t, a] - _dot(riccati.K[t, a], z[t])
+            z[t, n + a] = riccati.k[t, a] - dot(riccati.K[t, a], z[t])
         for i in range(n):
-            z[t + 1, i] = _dot(F[t, i], z[t])
+            z[t + 1, i] = dot(F[t, i], z[t])
 
 
 @inline
@@ -164,13 +165,5 @@ def _quadratic(H: Floats, g: Floats, z: Floats) -> float:
     """½ zᵀH z + gᵀz, from the lower triangle of H."""
     total = 0.0
     for i in range(len(g)):
-        total += z[i] * (g[i] + 0.5 * H[i, i] * z[i] + _dot(H[i, :i], z))
-    return total
-
-
-@inline
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
+        total += z[i] * (g[i] + 0.5 * H[i, i] * z[i] + dot(H[i, :i], z))
     return total

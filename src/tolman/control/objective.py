@@ -1,6 +1,5 @@
 """What trajectory optimisation minimises, when the user writes it as functions."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
@@ -8,11 +7,11 @@ import numpy as np
 
 from tolman.control.bounds import BoundWindow
 from tolman.control.derivatives import cost_expansion
-from tolman.core.arrays import Floats, Ints
+from tolman.core.arrays import Floats
 from tolman.core.user_functions import UserFunction
 from tolman.jit.compiled import hot_kernel
 from tolman.models.jacobians import difference_steps, within_bounds
-from tolman.models.stepping import StateLayout, copy
+from tolman.models.stepping import FunctionStepper, StateLayout, copy
 
 Expansion: TypeAlias = tuple[Floats, Floats, Floats, Floats]
 """The Hessians and gradients in (x, u) along a trajectory, and those of the final cost in x."""
@@ -54,9 +53,9 @@ class FunctionCost:
         return self.derivatives if self.streaming else None
 
     def total(self, X: Floats, U: Floats, start_time: int) -> float:
-        total = results(self.cost, X, U, np.arange(start_time, start_time + len(U))).sum()
+        total = results(self.cost, X, U, start_time).sum()
         if self.final is not None:
-            total += results(self.final, X[-1:], _NO_CONTROL, 0)[0, 0]
+            total += results(self.final, X[-1:], _NO_CONTROL)[0, 0]
         if self.rate_weights is not None:
             change = U - X[:-1, self.layout.last_control]
             total += np.vdot(change @ self.rate_weights, change)
@@ -65,9 +64,9 @@ class FunctionCost:
     def calibrate(self, X: Floats, U: Floats, start_time: int) -> Floats:
         present, bounds = X[:, : self.layout.n], (self.bounds.low, self.bounds.high)
         if self.derivatives is None:
-            self.steps = difference_steps(functools.partial(results, self.cost), present, U, start_time, 2, bounds)
+            self.steps = difference_steps(FunctionStepper(self.cost), present, U, start_time, 2, 1, bounds)
         if self.final is not None:
-            self.final_steps = difference_steps(functools.partial(results, self.final), present[-1:], _NO_CONTROL, 0, 2)
+            self.final_steps = difference_steps(FunctionStepper(self.final), present[-1:], _NO_CONTROL, 0, 2, 1)
         return np.concatenate([self.steps, self.final_steps])
 
     def expand(self, X: Floats, U: Floats, start_time: int) -> Expansion:
@@ -85,8 +84,7 @@ class FunctionCost:
     def _running(self, X: Floats, U: Floats, start_time: int) -> tuple[Floats, Floats]:
         n, m, size = self.layout.n, self.layout.m, self.layout.size
         if self.derivatives is not None:
-            times = np.arange(start_time, start_time + len(U))
-            flat = self.derivatives.out if self.streaming else results(self.derivatives, X, U, times)
+            flat = self.derivatives.out if self.streaming else results(self.derivatives, X, U, start_time)
             both = flat.reshape(-1, size + m + 1, size + m)
             return np.ascontiguousarray(both[:, :-1]), np.ascontiguousarray(both[:, -1])
         within = within_bounds(U, self.bounds.low, self.bounds.high, self.steps[n:]) if self.bounds.finite else U
@@ -99,15 +97,15 @@ class FunctionCost:
         return embedding.T @ H @ embedding, g @ embedding
 
 
-def results(function: UserFunction, X: Floats, U: Floats, t: int | Ints) -> Floats:
-    """function(x, u, t) for each row of U, as a row. `t` is one time for all rows, or one for each."""
+def results(function: UserFunction, X: Floats, U: Floats, start_time: int = 0, timed: bool = True) -> Floats:
+    """function(x, u, t) for each row of U, as a row. The rows are steps in time, or else all at `start_time`."""
     out = np.empty((len(U), len(function.out)))
-    _results(function, X, U, np.full(len(U), t) if isinstance(t, int) else t, out)
+    _results(function, X, U, start_time, timed, out)
     return out
 
 
 @hot_kernel
-def _results(function: UserFunction, X: Floats, U: Floats, times: Ints, out: Floats) -> None:
+def _results(function: UserFunction, X: Floats, U: Floats, start_time: int, timed: bool, out: Floats) -> None:
     for row in range(len(U)):
-        function.run(X[row], U[row], times[row])
+        function.run(X[row], U[row], start_time + row * timed)
         copy(function.out, out[row], len(function.out))

@@ -10,7 +10,6 @@ from tolman.core.arrays import Floats
 from tolman.core.user_functions import UserFunction
 from tolman.jit.compiled import part
 from tolman.models.jacobians import difference_steps, linearized, within_bounds
-from tolman.models.rollout import next_states
 from tolman.models.stepping import StateLayout, Stepper, shift_lags
 
 
@@ -44,7 +43,7 @@ class Plant:
         """Choose the steps of the differences for this trajectory, and return them."""
         if self.supplied is None:
             bounds = self.bounds.low, self.bounds.high
-            self.steps = difference_steps(lambda *at: next_states(self.dynamics, *at), X, U, start_time, 1, bounds)
+            self.steps = difference_steps(self.dynamics, X, U, start_time, 1, self.layout.size, bounds)
         return self.steps
 
     def jacobians(self, X: Floats, U: Floats, start_time: int) -> Floats:

@@ -121,7 +121,7 @@ class ConstrainedLQR(IterativeLQR):
         (cost, c), G = self._parts(), self.constraints.jacobians(self.X, self.U, self.start_time)
         F, prices = stages.F, self.dearness * self.first_prices
         if (supplied := self.plant.supplied) is not None:
-            F = results(supplied, self.X, self.U, self.start_time + np.arange(len(self.U))).reshape(-1, *F.shape[1:])
+            F = results(supplied, self.X, self.U, self.start_time).reshape(-1, *F.shape[1:])
         stages, final = self._with_curvature(stages, final)
         limits = Inequalities(c, G, prices, self.units, self.scale / len(self.U), self.point, self.z)
         self.slack = 0.3 * min(max(self.tol, 1e-10), 1e-6) * max(abs(cost), 1e-4 * self.scale)

@@ -1,22 +1,19 @@
 """Central differences, with steps that suit each variable whatever its origin and its units."""
 
 import contextlib
-from collections.abc import Callable
-from typing import TypeAlias
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from tolman.core.arrays import Bools, Floats, Ints
-from tolman.jit.compiled import hot_kernel, inline
-from tolman.models.rollout import next_states
-from tolman.models.stepping import Stepper
-
-Evaluate: TypeAlias = Callable[[Floats, Floats, Ints], Floats]
-"""Rows of states, controls and times -> a row of results for each."""
+from tolman.core.arrays import Floats, Ints
+from tolman.jit.compiled import hot_kernel, inline, part
+from tolman.models.stepping import Stepper, copy
 
 STEPS = {1: 2.0**-17, 2: 2.0**-13}  # by order of derivative; they balance rounding against truncation on a scale of 1
-_TOLERANCES = {1: 1e-6, 2: 1e-4}
+_FIRST_TOLERANCE, _SECOND_TOLERANCE = 1e-6, 1e-4
 _FACTOR, _ROUNDS, _MOST_ROWS = 81.0, 5, 100
+_OFFSETS = (-3.0, -1.0, 0.0, 1.0, 3.0)
 
 
 def within_bounds(U: Floats, low: Floats, high: Floats, steps: Floats) -> Floats:
@@ -26,68 +23,112 @@ def within_bounds(U: Floats, low: Floats, high: Floats, steps: Floats) -> Floats
 
 
 def difference_steps(
-    evaluate: Evaluate, X: Floats, U: Floats, start_time: int, order: int, bounds: tuple[Floats, Floats] | None = None
+    function: Stepper,
+    X: Floats,
+    U: Floats,
+    start_time: int,
+    order: int,
+    outputs: int,
+    bounds: tuple[Floats, Floats] | None = None,
 ) -> Floats:
-    """For each state and control, a step over which the derivative of that order is accurate along a trajectory.
-
-    The usual step is shortened until tripling it changes nothing, or lengthened until the difference stands clear of
-    rounding. Where neither helps, as at a kink or for a variable that plays no part, it stays.
-    """
-    rows = np.arange(0, len(U), 1 + len(U) // _MOST_ROWS)
-    check = StepCheck(evaluate, X[rows], U[rows], start_time + rows, order)
+    """For each state and control, a step over which the derivative of that order is accurate along a trajectory."""
+    rows, n = slice(0, len(U), 1 + len(U) // _MOST_ROWS), X.shape[1]
+    Z = np.concatenate([X[rows], U[rows]], axis=1)
+    low, high = np.full(Z.shape, -np.inf), np.full(Z.shape, np.inf)
     if bounds is not None:
-        check.low[:, X.shape[1] :], check.high[:, X.shape[1] :] = (
-            np.broadcast_to(each, U.shape)[rows] for each in bounds
-        )
-    size = np.nan_to_num(
-        np.abs(evaluate(X[rows], U[rows], check.times)), posinf=0
-    ).max()  # large results round coarsely
-    steps = np.full(check.Z.shape[1], STEPS[order] * max(np.cbrt(size) if order == 1 else np.sqrt(size / 10), 1.0))
-    too_long, resolved = check(np.arange(len(steps)), steps)
-    searching, factor = np.flatnonzero(too_long | ~resolved), np.where(too_long, 1 / _FACTOR, _FACTOR)
-    with contextlib.suppress(ArithmeticError, LookupError, ValueError):  # a long step may leave the function's domain
-        for power in range(1, _ROUNDS + 1):
-            if not len(searching):
-                break
-            trial = steps[searching] * factor[searching] ** power
-            too_long, resolved = check(searching, trial)
-            steps[searching[resolved & ~too_long]] = trial[resolved & ~too_long]
-            searching = searching[np.where(factor[searching] < 1, too_long, ~too_long & ~resolved)]
+        low[:, n:], high[:, n:] = (each[rows] if each.ndim == 2 else each for each in bounds)
+    times = np.arange(start_time, start_time + len(U), rows.step)
+    stencil = Stencil(function, Z, n, times, low, high, order, Z[0].copy(), np.empty((len(Z), len(_OFFSETS), outputs)))
+    size = _largest_value(stencil)  # large results round coarsely
+    usual = STEPS[order] * max(np.cbrt(size) if order == 1 else np.sqrt(size / 10), 1.0)
+    steps, begun = np.full(Z.shape[1], usual), np.zeros(1, np.int64)
+    while begun[0] < len(steps):
+        with contextlib.suppress(ArithmeticError, LookupError, ValueError):  # a long step may leave the domain
+            _choose_steps(stencil, steps, begun)
     return steps
 
 
-class StepCheck:
-    def __init__(self, evaluate: Evaluate, X: Floats, U: Floats, times: Ints, order: int) -> None:
-        self.evaluate, self.n, self.Z, self.times, self.order = evaluate, X.shape[1], np.hstack([X, U]), times, order
-        self.low, self.high = np.full_like(self.Z, -np.inf), np.full_like(self.Z, np.inf)
+@part
+class Stencil(NamedTuple):
+    """A function's values `f` about each row of Z = (x, u), at `_OFFSETS` times a step in one variable."""
 
-    @np.errstate(all="ignore")
-    def __call__(self, variables: Ints, h: Floats) -> tuple[Bools, Bools]:
-        """For each variable: whether its step is too long, and whether its difference stands clear of rounding."""
-        low, high, h = self.low.T[variables], self.high.T[variables], h[:, None]
-        centre = np.minimum(np.maximum(self.Z.T[variables], low + 3 * h), high - 3 * h)
-        h = (centre + h) - centre
-        points = np.tile(self.Z, (5, len(variables), 1, 1))
-        moved = centre + np.array([-3, -1, 0, 1, 3])[:, None, None] * h
-        points[:, np.arange(len(variables)), :, variables] = moved.clip(low, high).swapaxes(0, 1)
-        X, U = map(np.ascontiguousarray, np.hsplit(points.reshape(-1, self.Z.shape[1]), [self.n]))
-        f = self.evaluate(X, U, np.tile(self.times, 5 * len(variables))).reshape(*points.shape[:3], -1)
-        if self.order == 1:
-            near, wide = f[3] - f[1], (f[4] - f[0]) / 3
-        else:
-            near, wide = f[3] - 2 * f[2] + f[1], (f[4] - 2 * f[2] + f[0]) / 9
-        allowed, rounding = _TOLERANCES[self.order] * np.abs(near).max(axis=1), 1e-15 * np.abs(f).max(axis=(0, 2))
-        agrees = (np.abs(near - wide).max(axis=1) <= allowed + rounding).all(axis=1)
-        return ~agrees | (6 * h > high - low).any(axis=1), (rounding < allowed).any(axis=1)
+    function: Stepper
+    Z: Floats
+    n: int
+    times: Ints
+    low: Floats
+    high: Floats
+    order: int
+    z: Floats
+    f: Floats
+
+    def fill(self, j: int, h: float) -> bool:
+        """Returns whether the points fit within the bounds."""
+        fits = True
+        for row in range(len(self.Z)):
+            z, low, high = self.z, self.low[row, j], self.high[row, j]
+            copy(self.Z[row], z, len(z))
+            centre, fits = min(max(z[j], low + 3 * h), high - 3 * h), fits and 6 * h <= high - low
+            for k in range(len(_OFFSETS)):
+                z[j] = min(max(centre + _OFFSETS[k] * ((centre + h) - centre), low), high)
+                self.function.step(z[: self.n], z[self.n :], self.times[row], self.f[row, k])
+        return fits
+
+
+@hot_kernel
+def _largest_value(stencil: Stencil) -> float:
+    """In magnitude, of those that are finite."""
+    size, out = 0.0, stencil.f[0, 0]
+    for row in range(len(stencil.Z)):
+        z = stencil.Z[row]
+        stencil.function.step(z[: stencil.n], z[stencil.n :], stencil.times[row], out)
+        for value in out:
+            size = max(size, abs(value)) if math.isfinite(value) else size
+    return size
+
+
+@hot_kernel
+def _choose_steps(stencil: Stencil, steps: Floats, begun: Ints) -> None:
+    """Shorten the usual step until tripling it changes nothing, or lengthen it until the difference is above rounding.
+
+    Where neither helps, as at a kink or for a variable that plays no part, it stays. A call goes on from `begun`.
+    """
+    for j in range(begun[0], len(steps)):
+        begun[0], h, shorten = j + 1, steps[j], False
+        for turn in range(1 + _ROUNDS):
+            fits = stencil.fill(j, h)
+            agrees, resolved = _compare(stencil.f, stencil.order)
+            too_long = not (fits and agrees)
+            shorten = too_long if turn == 0 else shorten
+            if resolved and not too_long:
+                steps[j] = h
+            if (resolved and not too_long) or too_long != shorten:
+                break
+            h = h / _FACTOR if shorten else h * _FACTOR
+
+
+@hot_kernel
+def _compare(f: Floats, order: int) -> tuple[bool, bool]:
+    """Whether the differences over a step and over three agree in every output, and whether any is above rounding."""
+    agrees, resolved = True, False
+    for i in range(f.shape[2]):
+        size = largest = error = 0.0
+        for row in range(len(f)):
+            a, b, c, d, e = f[row, :, i]
+            near, wide = (d - b, (e - a) / 3) if order == 1 else (d - 2 * c + b, (e - 2 * c + a) / 9)
+            size, largest = max(size, abs(a), abs(c), abs(e)), max(largest, abs(near))
+            error, agrees = max(error, abs(near - wide)), agrees and math.isfinite(near - wide)
+        allowed, rounding = (_FIRST_TOLERANCE if order == 1 else _SECOND_TOLERANCE) * largest, 1e-15 * size
+        agrees, resolved = agrees and error <= allowed + rounding, resolved or rounding < allowed
+    return agrees, resolved
 
 
 def linearized(
     dynamics: Stepper, X: Floats, U: Floats, start_time: int = 0, steps: Floats | None = None, outputs: int = 0
 ) -> Floats:
     """∂x′/∂(x, u) for each row of U, at times from `start_time`. x′ is as long as x, or has so many `outputs`."""
-    if steps is None:
-        steps = difference_steps(lambda X, U, t: next_states(dynamics, X, U, t), X, U, start_time, 1)
     n, outputs = X.shape[1], outputs or X.shape[1]
+    steps = difference_steps(dynamics, X, U, start_time, 1, outputs) if steps is None else steps
     Z, F = np.concatenate([X[: len(U)], U], axis=1), np.empty((len(U), outputs, len(steps)))
     _central_differences(dynamics, np.ascontiguousarray(Z), n, start_time, steps, np.empty((2, outputs)), F)
     return F

@@ -15,7 +15,7 @@ import numpy as np
 from tolman.models.candidates import EXACT, MARGIN, Candidate, with_best_penalty
 from tolman.models.causality import Causality
 from tolman.models.fitting import Fitter, ModelSpec
-from tolman.models.jacobians import linearized
+from tolman.models.jacobians import STEPS, linearized
 from tolman.models.recordings import Recordings
 from tolman.models.refinement import MOST_WEIGHTS
 from tolman.models.screening import hard_stops
@@ -309,8 +309,8 @@ def _spectral_radius(linear: Candidate) -> float:
     fitter, recordings = linear.fitter, linear.fitter.steps.recordings
     u = recordings.controls.mean(axis=0)
     full = fitter.layout.steady(recordings.states.mean(axis=0), u)
-    jacobians = (
-        linearized(fitter.stepper(fit), full[None], u[None])[0, :, : len(full)] for fit in linear.fits.values()
-    )
+    unit = np.where(np.ptp(recordings.controls, axis=0) > 0, recordings.controls.std(axis=0), 1.0)
+    at = full[None], u[None], 0, STEPS[1] * np.r_[fitter.layout.steady(recordings.spread, unit), unit]
+    jacobians = (linearized(fitter.stepper(fit), *at)[0, :, : len(full)] for fit in linear.fits.values())
     radii = np.array([np.abs(np.linalg.eigvals(A)).max() for A in jacobians])
     return float(max(radii.mean() - 3 * radii.std() * np.sqrt(len(radii) - 1), 0))

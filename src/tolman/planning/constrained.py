@@ -128,7 +128,9 @@ def _why_infeasible(lagrangian: _Lagrangian, limits: Mapping[str, float], scale:
     for j, (name, limit) in enumerate(limits.items()):
         least = lagrangian.best(0.0, np.eye(len(limits))[j] / scale).measures[j]
         if least > limit + FEASIBLE * scale[j]:
-            return f"No policy is feasible: {name} must be at most {limit:.7g}, and the least possible is {least:.7g}."
+            found = f"No policy is feasible: {name} must be at most {limit:.7g}, and the least possible is {least:.7g}."
+            hint = " That is a discounted sum. For a limit on the mean of a step, give average=True."
+            return found + hint * (lagrangian.criterion.kind == "discounted")
     wanted = " and ".join(f"{name} ≤ {limit:.7g}" for name, limit in limits.items())
     return f"No policy is feasible: each limit can be met alone, but not {wanted} together."
 
