@@ -77,17 +77,13 @@ class PairRows(NamedTuple):
 
         Also returns each pair's former number, and last -1, so that it can translate a policy.
         """
-        pairs, owners = self.all_pairs()
-        pairs, owners = pairs[allowed[pairs]], owners[allowed[pairs]]
-        model, former = self.with_pairs(pairs, owners, len(states)).of_states(np.flatnonzero(states))
+        fewer, pairs, _ = self.only_pairs(allowed)
+        model, former = fewer.of_states(np.flatnonzero(states))
         return model, np.append(pairs[former], -1)
 
     def of_states(self, states: Ints) -> tuple["PairRows", Ints]:
         """Plain Python: these states, which lead to no other, in this order. Also returns each pair's former number."""
-        counts, number = (
-            (self.last_pair[states] - self.first_pair[states]),
-            np.empty(len(self.first_pair) + 1, np.uint32),
-        )
+        counts, number = self.last_pair[states] - self.first_pair[states], np.empty(len(self.first_pair) + 1, np.uint32)
         pairs, own = ranges(self.first_pair[states], counts), np.arange(len(states))
         number[states], number[-1] = own, len(states)
         model = self.with_pairs(pairs, np.repeat(own, counts), len(states)).packed()
@@ -97,10 +93,8 @@ class PairRows(NamedTuple):
         """Plain Python: the same model, with a copy of its outcomes in the order of its pairs."""
         counts = self.last_outcome - self.first_outcome
         j, first = ranges(self.first_outcome, counts), np.r_[0, counts.cumsum()]
-        outcomes = first[:-1], first[1:], self.next_state[j], self.probability[j]
-        return PairRows(
-            self.first_pair, self.last_pair, self.reward, *outcomes, self.may_sink, self.longest, self.banded
-        )
+        copied = self._replace(next_state=self.next_state[j], probability=self.probability[j])
+        return copied._replace(first_outcome=first[:-1], last_outcome=first[1:])
 
     def under_policy(self, pair: Ints) -> "PairRows":
         """Plain Python: the Markov chain in which state s takes `pair[s]`, or no pair if that is -1.
@@ -132,14 +126,19 @@ class PairRows(NamedTuple):
         """Plain Python: these pairs' rows as a SciPy matrix, whose last column is the sink's."""
         from scipy import sparse
 
-        counts = self.last_outcome[pairs] - self.first_outcome[pairs]
-        j, shape = ranges(self.first_outcome[pairs], counts), (len(pairs), len(self.first_pair) + 1)
-        return sparse.csr_array((self.probability[j], self.next_state[j].astype(int), np.r_[0, counts.cumsum()]), shape)
+        own, shape = self.under_policy(pairs).packed(), (len(pairs), len(self.first_pair) + 1)
+        return sparse.csr_array((own.probability, own.next_state.astype(int), np.r_[0, own.last_outcome]), shape)
 
     def may_lead_to(self, targets: Bools) -> Bools:
         """Plain Python: for each pair, whether some outcome is a target. The last of `targets` is for the sink."""
         count = np.r_[0, targets[self.next_state].cumsum()]
         return np.asarray(count[self.last_outcome] > count[self.first_outcome])
+
+    def only_pairs(self, kept: Bools) -> tuple["PairRows", Ints, Ints]:
+        """Plain Python: the model with only the `kept` pairs. Also returns each one's former number, and its state."""
+        pairs, owners = self.all_pairs()
+        pairs, owners = pairs[kept[pairs]], owners[kept[pairs]]
+        return self.with_pairs(pairs, owners, len(self.first_pair)), pairs, owners
 
     def all_pairs(self) -> tuple[Ints, Ints]:
         """Plain Python: every pair that a state has, and that state."""
@@ -211,6 +210,15 @@ def scatter(weight: Array, next_state: Array, first: int, last: int, amount: flo
     """The transpose of `expectation`: x(next state) grows by weight · amount."""
     for j in range(unsigned(first), unsigned(last)):
         x[next_state[j]] += weight[j] * amount
+
+
+@hot_kernel
+def add_step_forward(chain: PairRows, x: Floats, weight: float, out: Floats) -> None:
+    """out ← out + weight · x P, where state s has pair s. What ends the episode goes to the sink."""
+    for s in range(len(chain.first_outcome)):
+        if x[s] != 0:
+            first, last = chain.outcomes(s)
+            scatter(chain.probability, chain.next_state, first, last, weight * x[s], out)
 
 
 @inline

@@ -11,7 +11,7 @@ from tolman.core.choices import Choices, choices
 from tolman.core.policy import StochasticPolicy, TablePolicy
 from tolman.core.sorting import ranges
 from tolman.jit.compiled import hot_kernel
-from tolman.planning.backup import PairRows, back_up_pairs, rows_of, scatter
+from tolman.planning.backup import PairRows, add_step_forward, back_up_pairs, rows_of
 from tolman.problems.mdp import MDP, StepMDP
 from tolman.problems.steps.exogenous import apply_chains, expected_next
 
@@ -159,13 +159,5 @@ def pair_weights(mdp: MDP, choices: Choices) -> Floats:
 def step_forward(chain: PairRows, x: Floats) -> Floats:
     """x P. What ends the episode, or is in a state with no pair, is lost."""
     after = np.zeros(len(x) + 1)
-    _step_forward(chain, x, after)
+    add_step_forward(chain, x, 1.0, after)
     return after[:-1]
-
-
-@hot_kernel
-def _step_forward(chain: PairRows, x: Floats, after: Floats) -> None:
-    for s in range(len(x)):
-        if x[s] != 0:
-            first, last = chain.outcomes(s)
-            scatter(chain.probability, chain.next_state, first, last, x[s], after)

@@ -38,15 +38,8 @@ def solve_constant_gain(rows: PairRows, options: SolverOptions, initial: Floats 
     if components is not None and len(components.first) > 2:
         found, last = _gains_of_parts(rows, np.zeros(1, np.int64), options, initial)
         if found.bound[0] <= options.tol or found.rounding_limited[0]:
-            return SolverResult(
-                found.values,
-                found.pair,
-                float(found.bound[0]),
-                last.method,
-                last.iterations,
-                bool(found.rounding_limited[0]),
-                float(found.gain[0]),
-            )
+            bound, limited, gain = float(found.bound[0]), bool(found.rounding_limited[0]), float(found.gain[0])
+            return SolverResult(found.values, found.pair, bound, last.method, last.iterations, limited, gain)
     return solve_from(SolverState(rows, 1 - FIRST_GAP, initial), options)
 
 
@@ -77,13 +70,11 @@ def component_gains(rows: PairRows, component: Ints, inside: Bools, options: Sol
 
     The small components are solved together, as one model, and the rest one at a time.
     """
-    n, (pairs, owners) = len(component), rows.all_pairs()
-    pairs, owners = pairs[inside[pairs]], owners[inside[pairs]]
+    n, (inner, pairs, owners) = len(component), rows._replace(may_sink=False).only_pairs(inside)
     states = np.flatnonzero(component >= 0)
     states = states[np.argsort(component[states], kind="stable")]
     sizes = np.bincount(component[owners], rows.last_outcome[pairs] - rows.first_outcome[pairs])
     found = Gains(np.zeros(n), np.zeros(n), np.ones(n, np.bool_), np.full(n, -1), np.zeros(n))
-    inner = rows.with_pairs(pairs, owners, n)._replace(may_sink=False)
 
     def record(members: Ints, former: Ints, own: Gains) -> None:
         for whole, part in zip(found, own._replace(pair=pairs[former[own.pair]]), strict=True):
@@ -98,9 +89,8 @@ def component_gains(rows: PairRows, component: Ints, inside: Bools, options: Sol
     for members in np.split(rest, np.flatnonzero(np.diff(component[rest])) + 1) if len(rest) else ():
         model, former = inner.of_states(members)
         own = solve_from(SolverState(model, 1 - FIRST_GAP), options)
-        record(
-            members, former, Gains(*map(np.asarray, (own.gain, own.bound, own.rounding_limited, own.pair, own.values)))
-        )
+        fields = own.gain, own.bound, own.rounding_limited, own.pair, own.values
+        record(members, former, Gains._make(map(np.asarray, fields)))
     return found
 
 
@@ -119,9 +109,8 @@ def _gains_of_parts(
         reward[pairs] = rows.reward[pairs] - gain[owners]
         tol = options.tol / 2 / gap
         last = solve_discounted(rows._replace(reward=reward), 1 - gap, replace(options, tol=tol), initial)
-        initial = v = (
-            last.values if ends else last.values - (np.add.reduceat(last.values, first) / np.bincount(part))[part]
-        )
+        means = np.add.reduceat(last.values, first) / np.bincount(part)
+        initial = v = last.values if ends else last.values - means[part]
         sweep(rows, np.append(v, 0.0), 1.0, backed_up, pair, 0, n)
         low, high = (extreme.reduceat(backed_up - v, first)[part] for extreme in (np.minimum, np.maximum))
         gain = np.zeros(n) if ends else (low + high) / 2

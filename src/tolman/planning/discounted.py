@@ -8,16 +8,15 @@ import numpy as np
 
 from tolman.core.arrays import Floats, Ints
 from tolman.jit.compiled import hot_kernel
-from tolman.planning.backup import ROUNDOFF, PairRows, best_backup, rounding, sweep
-from tolman.planning.components import Components
+from tolman.planning.backup import ROUNDOFF, PairRows, rounding, sweep
 from tolman.planning.criteria import SolverOptions, SolverResult
 from tolman.planning.methods import converge
 from tolman.planning.solver_state import SolverState
-from tolman.planning.topological import SMALL, decompose, lower_bound, solve_by_components
+from tolman.planning.topological import SMALL, lower_bound, solve_by_components
 from tolman.planning.vectors import max_norm
 
 _MARGIN = 0.9  # the share of `tol` that the Bellman residual may take; the rest is for rounding
-_FEW_SWEEPS = 8
+_FEW_SWEEPS = 16
 
 
 def solve_discounted(rows: PairRows, gamma: float, options: SolverOptions, initial: Floats | None) -> SolverResult:
@@ -26,12 +25,11 @@ def solve_discounted(rows: PairRows, gamma: float, options: SolverOptions, initi
     def solve_whole(model: PairRows, options: SolverOptions, initial: Floats | None) -> SolverResult:
         return solve_from(SolverState(model, gamma, initial, may_centre=options.method != "gauss-seidel"), options)
 
-    if len(rows.probability) <= SMALL and initial is None and (components := decompose(rows, options)):
+    if options.method == "auto" and initial is None and len(rows.reward) == len(rows.probability) <= SMALL:
         v, pair = np.full(len(rows.first_pair) + 1, lower_bound(rows, gamma)), np.empty(len(rows.first_pair), np.int64)
         v[-1] = 0.0
-        if (sweeps := _sweep_components(rows, components, gamma, v, pair)) and (
-            proven := _proven(rows, v, pair, gamma, options.tol, "topological gauss-seidel", sweeps)
-        ):
+        sweeps = _sweep_up_and_down(rows, gamma, v, pair)
+        if proven := _proven(rows, v, pair, gamma, options.tol, "gauss-seidel", sweeps):
             return proven
     if (found := solve_by_components(rows, gamma, options, initial, solve_whole)) is None:
         return solve_whole(rows, options, initial)
@@ -40,24 +38,17 @@ def solve_discounted(rows: PairRows, gamma: float, options: SolverOptions, initi
 
 
 @hot_kernel
-def _sweep_components(rows: PairRows, components: Components, gamma: float, v: Floats, pair: Ints) -> int:
-    """Gauss-Seidel, up and down each component until nothing changes. Returns the most sweeps, or 0 if a few fail.
+def _sweep_up_and_down(rows: PairRows, gamma: float, v: Floats, pair: Ints) -> int:
+    """Gauss-Seidel, until nothing changes or a few sweeps are done. Returns how many.
 
     They suffice for most small deterministic models, and then cost less than setting up any other solver.
     """
-    (order, _, first), most = components, 0
-    for c in range(len(first) - 1):
-        sweeps, changed = 0, True
-        while changed:
-            sweeps, changed = sweeps + 1, False
-            if sweeps > _FEW_SWEEPS:
-                return 0
-            for i in range(first[c], first[c + 1]):
-                s = int(np.int64(order[i if sweeps % 2 else first[c] + first[c + 1] - 1 - i]))
-                value, pair[s] = best_backup(rows, s, v, gamma)
-                changed, v[s] = changed or value != v[s], value
-        most = max(most, sweeps)
-    return most
+    n = len(pair)
+    for i in range(_FEW_SWEEPS):
+        begin, end = (n - 1, -1) if i % 2 else (0, n)
+        if sweep(rows, v, gamma, v, pair, begin, end) == (0.0, 0.0):
+            break
+    return i + 1
 
 
 def _proven(

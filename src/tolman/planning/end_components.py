@@ -33,8 +33,8 @@ def surely_reaching(rows: PairRows, targets: Bools) -> tuple[Bools, Bools]:
     onward[pairs] = ~targets[owners]
     component, inside = end_components(rows, onward)
     group = np.append(np.where(component < 0, np.arange(n), n + 1 + component), n)
-    leaving = (onward & ~inside)[pairs]
-    moves, owners = rows.with_pairs(pairs[leaving], owners[leaving], n).packed(), group[owners[leaving]]
+    leaving, _, owners = rows.only_pairs(onward & ~inside)
+    moves, owners = leaving.packed(), group[owners]
     is_target = np.bincount(group[targets], minlength=group.max() + 1) > 0
     trapped = ~is_target & (np.bincount(owners, minlength=len(is_target)) == 0)
     kept = feasible_pairs(owners, np.r_[0, moves.last_outcome], group[moves.next_state], None, trapped)

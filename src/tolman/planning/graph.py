@@ -91,6 +91,20 @@ def reaching(rows: PairRows, targets: Bools) -> Bools:
     return distances(rows, targets) < len(targets)
 
 
+@kernel
+def reachable(rows: PairRows, starts: Bools) -> Bools:
+    """The states that some policy may reach from the starts."""
+    reached, waiting = starts.copy(), [s for s in range(len(starts)) if starts[s]]
+    while waiting:
+        for k in range(*rows.pairs(waiting.pop())):
+            for j in range(*rows.outcomes(k)):
+                s = np.int64(rows.next_state[j])
+                if s < len(reached) and not reached[s]:
+                    reached[s] = True
+                    waiting.append(s)  # type: ignore[arg-type]
+    return reached
+
+
 def terminal_states(rows: PairRows) -> Bools:
     """The states that have no pairs, and last the sink."""
     return np.append(rows.first_pair == rows.last_pair, True)
@@ -100,9 +114,8 @@ def policy_towards(rows: PairRows, targets: Bools, allowed: Bools | None = None)
     """For each state, the pair likeliest to bring it a step closer to the targets; -1 if none can, or in a target."""
     if allowed is None:
         return _likeliest_closer(rows, distances(rows, targets))
-    pairs, owners = rows.all_pairs()
-    pairs, owners = pairs[allowed[pairs]], owners[allowed[pairs]]
-    return np.append(pairs, -1)[policy_towards(rows.with_pairs(pairs, owners, len(rows.first_pair)), targets)]
+    fewer, pairs, _ = rows.only_pairs(allowed)
+    return np.append(pairs, -1)[policy_towards(fewer, targets)]
 
 
 @kernel

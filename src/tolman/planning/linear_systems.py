@@ -11,7 +11,7 @@ import numpy as np
 from tolman.core.arrays import Floats
 from tolman.jit.compiled import hot_kernel, unsigned
 from tolman.jit.threads import over_ranges
-from tolman.planning.backup import PairRows, scatter
+from tolman.planning.backup import PairRows, add_step_forward
 from tolman.planning.incomplete_lu import Factors, factorise, substitute, substitute_transposed
 from tolman.planning.vectors import add_scaled, centre, dot, max_norm, update_direction
 
@@ -115,7 +115,9 @@ class PolicySystem:
     def _multiply(self, a: float, b: float, x: Floats, out: Floats) -> None:
         self.products += 1
         if self.transposed:
-            _multiply_transposed(self.rows, a, b, x, out)
+            np.multiply(a, x, out=out)
+            add_step_forward(self.rows, x, b, out)
+            out[-1] = 0.0
         else:
             over_ranges(functools.partial(_multiply, self.rows, a, b, x, out), self.n, self.size)
         self._centre(out)
@@ -162,14 +164,3 @@ def _multiply(chain: PairRows, a: float, b: float, x: Floats, out: Floats, begin
     """out ← a x + b P x"""
     for s in range(unsigned(begin), unsigned(end)):
         out[s] = a * x[s] + b * chain.expected(s, x)
-
-
-@hot_kernel
-def _multiply_transposed(chain: PairRows, a: float, b: float, x: Floats, out: Floats) -> None:
-    """out ← a x + b x P"""
-    for s in range(len(x)):
-        out[s] = a * x[s]
-    for s in range(len(x) - 1):
-        first, last = chain.outcomes(s)
-        scatter(chain.probability, chain.next_state, first, last, b * x[s], out)
-    out[-1] = 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from tolman.core.arrays import Bools, Floats, Ints
 from tolman.core.errors import ConvergenceError
-from tolman.jit.compiled import kernel
+from tolman.planning import graph
 from tolman.planning.backup import PairRows
 from tolman.planning.chains import step_forward
 from tolman.planning.end_components import end_components
@@ -27,8 +27,7 @@ class ReachedChain:
     """The part of a chain that the start can reach. What it returns has an entry for every state of the whole."""
 
     def __init__(self, chain: PairRows, start: Floats) -> None:
-        self.reached = start > 0
-        _mark_reachable(chain, self.reached)
+        self.reached = graph.reachable(chain, start > 0)
         if not self.reached.all():
             chain = _restricted(chain, self.reached)
         self._chain, self._start = chain, start[self.reached]
@@ -134,14 +133,3 @@ def _require_balance(error: float) -> None:
             "Under this policy the process takes so long to settle that rounding hides where it spends its time. "
             "Use a horizon."
         )
-
-
-@kernel
-def _mark_reachable(chain: PairRows, reached: Bools) -> None:
-    waiting = [s for s in range(len(reached)) if reached[s]]
-    while waiting:
-        for j in range(*chain.outcomes(waiting.pop())):
-            s = np.int64(chain.next_state[j])
-            if s < len(reached) and not reached[s]:
-                reached[s] = True
-                waiting.append(s)  # type: ignore[arg-type]

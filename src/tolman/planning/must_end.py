@@ -11,8 +11,8 @@ from tolman.planning import graph
 from tolman.planning.backup import PairRows
 from tolman.planning.criteria import SolverOptions, SolverResult
 from tolman.planning.end_components import end_components, surely_reaching
-from tolman.planning.quotient import quotient_model
-from tolman.planning.total import solve_total
+from tolman.planning.restriction import solve_among
+from tolman.planning.total import solve_merged, solve_total
 from tolman.problems.mdp import MDP
 
 
@@ -26,25 +26,12 @@ def dead_ends(mdp: MDP) -> Bools:
 
 def solve_proper(rows: PairRows, options: SolverOptions, initial: Floats | None) -> SolverResult:
     """A state from which no policy is sure to end is worth −∞."""
+
+    def solve(inner: PairRows, start: Floats | None) -> SolverResult:
+        free, loops = end_components(inner, inner.reward == 0)
+        if loops.any():
+            return solve_merged(inner, free, loops, options, may_stay=False)
+        return solve_total(inner, options, start)
+
     sure, safe = surely_reaching(rows, graph.terminal_states(rows))
-    sure = sure[:-1]
-    values, pair = np.where(sure, 0.0, -np.inf), np.full(len(sure), -1)
-    inner, former = rows.restricted(sure, safe)
-    if not len(inner.reward):
-        return SolverResult(values, pair, 0.0, "graph search", 0, False)
-    free, zero_loops = end_components(inner, inner.reward == 0)
-    if zero_loops.any():
-        quotient = quotient_model(inner, free, zero_loops, np.full(len(free), -np.inf))
-        found = _solve_among(quotient.rows, np.isfinite(quotient.rows.reward), options)
-        inner_pair = quotient.expand(found.pair, np.full(len(free), -1))
-        found = found._replace(values=found.values[quotient.merged], pair=inner_pair, free_loops=True)
-    else:
-        found = solve_total(inner, options, None if initial is None else initial[sure])
-    values[sure], pair[sure] = found.values, former[found.pair]
-    return found._replace(values=values, pair=pair)
-
-
-def _solve_among(rows: PairRows, allowed: Bools, options: SolverOptions) -> SolverResult:
-    fewer, former = rows.restricted(np.ones(len(rows.first_pair), np.bool_), allowed)
-    found = solve_total(fewer, options)
-    return found._replace(pair=former[found.pair])
+    return solve_among(rows, sure[:-1], safe, solve, initial)

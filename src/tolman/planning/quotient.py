@@ -31,14 +31,15 @@ class Quotient:
         return np.where(heading >= 0, heading, full)
 
 
-def quotient_model(rows: PairRows, component: Ints, inside: Bools, stay_reward: Floats) -> Quotient:
-    """To stay in a component for good pays its first state's `stay_reward` once, and leads to the sink."""
+def quotient_model(rows: PairRows, component: Ints, inside: Bools, stay_reward: Floats | None) -> Quotient:
+    """To stay in a component pays its first state's `stay_reward` once, and leads to the sink. None bars it."""
     n, may_stay = len(component), np.unique(component, return_index=True)[1][int(component.min() < 0) :]
+    if stay_reward is None:
+        may_stay, stay_reward = may_stay[:0], np.zeros(0)
     _, merged = np.unique(np.where(component < 0, np.arange(n), n + component), return_inverse=True)
     n_merged = int(merged.max()) + 1
-    pairs, owners = rows.all_pairs()
-    pairs, owners = pairs[~inside[pairs]], owners[~inside[pairs]]
-    moves = rows.with_pairs(pairs, owners, n).packed()
+    leaving, pairs, owners = rows.only_pairs(~inside)
+    moves = leaving.packed()
     first = np.r_[0, moves.last_outcome, len(moves.probability) + 1 + np.arange(len(may_stay))]
     flat = rows._replace(
         reward=np.r_[rows.reward[pairs], stay_reward[may_stay]],

@@ -1,5 +1,6 @@
 """Solves a model under any criterion, or says why the tolerance cannot be met."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -15,6 +16,7 @@ from tolman.planning.discounted import solve_discounted
 from tolman.planning.finite_horizon import solve_horizon
 from tolman.planning.methods import METHODS
 from tolman.planning.must_end import solve_proper
+from tolman.planning.restriction import solve_among
 from tolman.planning.solution import Solution, start_value
 from tolman.planning.ties import ending_soonest
 from tolman.planning.total import solve_total
@@ -70,10 +72,10 @@ def solve_rows(
         feasible = mdp.feasible_states, mdp.feasible_pairs
 
     def solve_with(options: SolverOptions) -> SolverResult:
-        if feasible is None:
-            found = _solve_infinite_horizon(rows, criterion, options, initial)
-        else:
-            found = _solve_where_feasible(rows, *feasible, criterion, options, initial)
+        solve = functools.partial(_solve_infinite_horizon, criterion, options)
+        found = solve(rows, initial) if feasible is None else solve_among(rows, *feasible, solve, initial)
+        if criterion.kind == "average" and not isinstance(found.gain, float):
+            return found._replace(gain=found.values)
         ties_matter = criterion.kind == "total" and (found.free_loops or mdp.time_limit)
         return ending_soonest(rows, found, options.tol) if ties_matter else found
 
@@ -137,31 +139,15 @@ def _within_tolerance(
 
 
 def _solve_infinite_horizon(
-    rows: PairRows, criterion: Criterion, options: SolverOptions, initial: Floats | None
+    criterion: Criterion, options: SolverOptions, rows: PairRows, initial: Floats | None
 ) -> SolverResult:
     if initial is not None:
         initial = np.where(np.isfinite(initial), initial, 0.0)
     if criterion.kind == "discounted":
         return solve_discounted(rows, criterion.discount, options, initial)
-    if criterion.must_end:
-        return solve_proper(rows, options, initial)
-    return (solve_total if criterion.kind == "total" else solve_average)(rows, options, initial)
-
-
-def _solve_where_feasible(
-    rows: PairRows, states: Bools, pairs: Bools, criterion: Criterion, options: SolverOptions, initial: Floats | None
-) -> SolverResult:
-    """Solve the model of the feasible states and pairs. Every other state is worth −∞."""
-    values, pair = np.full(len(states), -np.inf), np.full(len(states), -1)
-    inner, former = rows.restricted(states, pairs)
-    if not len(inner.reward):
-        values[states] = 0.0
-        return SolverResult(
-            values, pair, 0.0, "graph search", 0, False, values if criterion.kind == "average" else None
-        )
-    found = _solve_infinite_horizon(inner, criterion, options, None if initial is None else initial[states])
-    values[states], pair[states] = found.values, former[found.pair]
-    return found._replace(values=values, pair=pair, gain=values if isinstance(found.gain, np.ndarray) else found.gain)
+    if criterion.kind == "average":
+        return solve_average(rows, options, initial)
+    return (solve_proper if criterion.must_end else solve_total)(rows, options, initial)
 
 
 def _require_finite_start(mdp: MDP, criterion: Criterion, values: Floats) -> None:

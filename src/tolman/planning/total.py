@@ -10,13 +10,14 @@ import numpy as np
 
 from tolman.core.arrays import Bools, Floats, Ints
 from tolman.planning import graph
-from tolman.planning.backup import PairRows
+from tolman.planning.backup import PairRows, greedy_pairs
 from tolman.planning.constant_gain import component_gains
 from tolman.planning.criteria import SolverOptions, SolverResult
 from tolman.planning.discounted import solve_discounted
 from tolman.planning.end_components import end_components, may_be_inside, surely_reaching
 from tolman.planning.methods import converge
 from tolman.planning.quotient import quotient_model
+from tolman.planning.restriction import solve_among
 from tolman.planning.solver_state import SolverState
 from tolman.planning.topological import solve_by_components
 from tolman.planning.total_bounds import BoundedValues, prove_bound
@@ -35,11 +36,14 @@ def _solve_whole(rows: PairRows, options: SolverOptions, initial: Floats | None)
     free, zero_loops = end_components(rows, zero) if zero.any() else (np.empty(0, np.int64), zero)
     if not zero_loops.any():
         return _solve_without_free_loops(rows, candidates, options, initial)
-    quotient = quotient_model(rows, free, zero_loops, np.zeros(len(free)))
+    return solve_merged(rows, free, zero_loops, options, may_stay=True)
+
+
+def solve_merged(rows: PairRows, free: Ints, loops: Bools, options: SolverOptions, *, may_stay: bool) -> SolverResult:
+    """With each `free` end component, whose pairs are `loops`, as one state. If it `may_stay` there, that earns 0."""
+    quotient = quotient_model(rows, free, loops, np.zeros(len(free)) if may_stay else None)
     found = solve_total(quotient.rows, options)
-    pairs, owners = rows.all_pairs()
-    staying = np.full(len(free), -1)
-    staying[owners[zero_loops[pairs]]] = pairs[zero_loops[pairs]]
+    staying = greedy_pairs(rows.first_pair, rows.last_pair, np.where(loops, 0.0, -np.inf))
     pair = quotient.expand(found.pair, staying)
     return found._replace(values=found.values[quotient.merged], pair=pair, free_loops=True)
 
@@ -57,12 +61,8 @@ def _solve_without_free_loops(
         values[undefined], values[pair >= 0] = np.nan, np.inf
     if finite.all():
         return shortest_path(rows, options, initial, may_loop=True)
-    inner, former = rows.restricted(finite, safe)
-    if not len(inner.reward):
-        return SolverResult(values, pair, 0.0, "graph search", 0, False)
-    found = solve_total(inner, options, None if initial is None else initial[finite])
-    values[finite], pair[finite] = found.values, former[found.pair]
-    return found._replace(values=values, pair=pair)
+    found = solve_among(rows, finite, safe, lambda inner, start: solve_total(inner, options, start), initial)
+    return found._replace(values=np.where(finite, found.values, values), pair=np.where(finite, found.pair, pair))
 
 
 def _loops_that_do_not_lose(rows: PairRows, candidates: Bools, options: SolverOptions) -> tuple[Bools, Bools, Ints]:

@@ -10,6 +10,8 @@ from tolman.core.errors import ProblemError
 from tolman.core.labels import Labels
 from tolman.imitation.labelled import LabelledDemos, distinct, numbered, seem_terminated
 from tolman.models.counts import count_transitions
+from tolman.planning import graph
+from tolman.planning.backup import rows_of
 from tolman.problems.mdp import MDP
 
 
@@ -47,23 +49,13 @@ def absorbing(mdp: MDP) -> Bools:
     leaves = mdp.next_state != np.repeat(mdp.state, np.diff(mdp.first_outcome))
     exits = np.bincount(mdp.state, np.logical_or.reduceat(leaves, mdp.first_outcome[:-1]), mdp.n_states)
     endings = 0 if mdp.ends is None else np.bincount(mdp.next_state, mdp.ends, mdp.n_states)
-    closed: Bools = (exits + endings == 0) & (np.diff(mdp.first_pair) > 0)
-    return closed
+    return mdp.acting & (exits + endings == 0)
 
 
 def final(mdp: MDP) -> Bools:
     """The states that are reached only as an episode terminates. Gymnasium gives them actions that are never taken."""
-    from scipy import sparse
-    from scipy.sparse.csgraph import dijkstra
-
-    stops: Bools = np.diff(mdp.first_pair) == 0
-    if mdp.ends is None:
-        return stops
-    s, s_next = np.repeat(mdp.state, np.diff(mdp.first_outcome))[~mdp.ends], mdp.next_state[~mdp.ends]
-    onward = sparse.csr_array((np.ones(len(s)), (s, s_next)), (mdp.n_states,) * 2)
-    unreached = np.isinf(dijkstra(onward, indices=np.flatnonzero(mdp.start), unweighted=True, min_only=True))
-    met: Bools = stops | (unreached & (np.bincount(mdp.next_state, mdp.ends, mdp.n_states) > 0))
-    return met
+    ended_in = np.bincount(mdp.next_state, mdp.ends, mdp.n_states) > 0 if mdp.may_end else False
+    return ~mdp.acting | (ended_in & ~graph.reachable(rows_of(mdp), mdp.start > 0))
 
 
 def index_demos(mdp: MDP, labelled: LabelledDemos) -> IndexedDemos:
