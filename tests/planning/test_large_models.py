@@ -149,6 +149,14 @@ def test_of_tied_policies_the_one_that_ends_soonest_is_chosen(asked):
     assert steps == pytest.approx(fewest_steps(lake), abs=0.02)
 
 
+@pytest.mark.parametrize("chance", [1e-2, 1e-5])
+def test_a_tie_is_broken_however_long_episodes_are(chance):
+    """Both actions reach the goal in the end, and the second three times as soon."""
+    P = np.array([[[1 - p, p], [0, 1]] for p in (chance, 3 * chance)])
+    mdp = tolman.MDP.from_arrays(P, P[:, :, 1].T * [[1], [0]], 0, time_limit=10)
+    assert tolman.solve(mdp, discount=1, tol=1e-6).policy(0) == 1
+
+
 def test_a_free_walk_to_a_goal_takes_the_shortest_way():
     side = 60
     lake = tolman.load(

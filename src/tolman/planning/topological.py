@@ -54,15 +54,11 @@ class ComponentSolver(NamedTuple):
     direct: DirectSolver
 
 
-def decompose(rows: PairRows, options: SolverOptions, gamma: float = 1.0) -> Components | None:
-    """The components, unless a method was named, or one is so large that the model is better solved as a whole.
-
-    A discount lets the iterative solver converge quickly wherever chance mixes the states.
-    """
+def decompose(rows: PairRows, options: SolverOptions) -> Components | None:
+    """The components, unless a method was named, or one is so large that the model is better solved as a whole."""
     if options.method != "auto":
         return None
-    n, size = len(rows.first_pair), len(rows.probability)
-    direct = size <= SMALL or (_is_nearly_deterministic(rows) if gamma == 1 else size <= len(rows.reward))
+    n, direct = len(rows.first_pair), len(rows.probability) <= SMALL or _is_nearly_deterministic(rows)
     return strong_components(rows, n if direct else n // _GIANT + 1)
 
 
@@ -77,7 +73,7 @@ def solve_by_components(
 
     `solve_whole` is given the components that suit no direct solve. With a discount, the result's bound is not proven.
     """
-    if (components := decompose(rows, options, gamma)) is None:
+    if (components := decompose(rows, options)) is None:
         return None
     n = len(rows.first_pair)
     found = PartialSolution(np.zeros(n + 1), np.zeros(n + 1), np.empty(n, np.int64))

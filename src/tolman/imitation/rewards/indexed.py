@@ -49,7 +49,7 @@ def absorbing(mdp: MDP) -> Bools:
     leaves = mdp.next_state != np.repeat(mdp.state, np.diff(mdp.first_outcome))
     exits = np.bincount(mdp.state, np.logical_or.reduceat(leaves, mdp.first_outcome[:-1]), mdp.n_states)
     endings = 0 if mdp.ends is None else np.bincount(mdp.next_state, mdp.ends, mdp.n_states)
-    return mdp.acting & (exits + endings == 0)
+    return np.asarray(mdp.acting & (exits + endings == 0))
 
 
 def final(mdp: MDP) -> Bools:
