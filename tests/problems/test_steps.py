@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -278,3 +279,35 @@ def test_a_free_loop_is_not_the_end_where_ends_are_marked(monkeypatch, how, hori
     hold(monkeypatch, how, compiled=False)
     model = MDP.from_step(step, states={"stuck": [False, True]}, actions={"wait": [False, True]}, start=False)
     assert tolman.solve(model, must_end=True, horizon=horizon).start_value == pytest.approx(-1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("how", "compiled"), [("tables", True), ("computed", True), ("tables", False)])
+def test_rows_that_differ_by_a_shift_with_chances_by_state(monkeypatch, how, compiled):
+    """An order is carried over, which shifts a row, unless it is the largest. Some demands are impossible."""
+    hold(monkeypatch, how, compiled)
+    rng, P = np.random.default_rng(0), [[0.7, 0.3], [0.4, 0.6]]
+    chances = rng.random((4, 9)) * (rng.random((4, 9)) < 0.7)
+    chances /= chances.sum(axis=1, keepdims=True)
+
+    def step(s, a, w):
+        left = max(s.stock + (a.order == 3) - w.demand // 3, 0)
+        reward = s.price * min(s.stock, w.demand) - 0.7 * a.order
+        return (min(left + s.due, 3), a.order), reward, s.due == 3 and w.demand > 6
+
+    def outcomes(state, order):
+        s, a = SimpleNamespace(stock=state[0], due=state[1], price=state[2]), SimpleNamespace(order=order)
+        for demand, price in itertools.product(range(9), (1, 2)):
+            after, *rest = step(s, a, SimpleNamespace(demand=demand))
+            yield chances[s.stock, demand] * P[s.price - 1][price - 1], (*after, price), *rest
+
+    stepped = MDP.from_step(
+        step,
+        states={"stock": range(4), "due": range(4)},
+        exogenous={"price": ([1, 2], P)},
+        actions={"order": range(4)},
+        shocks={"demand": range(9)},
+        chance=lambda s, a, w: chances[s.stock, w.demand],
+    )
+    plain = MDP.from_function(lambda state: range(4), outcomes, list(stepped.states))
+    assert tolman.solve(stepped, discount=0.9).q == pytest.approx(tolman.solve(plain, discount=0.9).q, abs=3e-6)

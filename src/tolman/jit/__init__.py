@@ -14,9 +14,9 @@ Several modules rely on Numba's internals, so pyproject.toml pins its minor vers
   `make_array`, `ExternalFunctionPointer`.
 - `capture`, `idioms`: A user's plain function compiles together with its helpers, lists and records. Relies on
   `overload`; drop an idiom once Numba has it.
-- `words`, `parameters`, `rewriting`, `step_loop`: A model's step compiles in a fraction of a second, and once for any
-  values of its parameters. Relies on compiler passes and the intermediate code, `flags.noalias`, `call_conv`, data
-  models, `populate_array`, and CPython's `PyThread_tss_get`.
+- `words`, `parameters`, `rewriting`, `step_compiler`, `step_loop`: A model's step compiles in a fraction of a second,
+  and once for any values of its parameters. Relies on compiler passes and the intermediate code, `flags.noalias`,
+  `call_conv`, data models, `populate_array`, `min_vararg`, `ensure_blas`, and CPython's `PyThread_tss_get`.
 - `blas`: Matrix products without reference counts or compile time. Relies on the C symbol `numba_xxgemm` and its
   signature.
 - `bits`, `prefetching`: Single machine instructions for counting bits, and for cache hints. Relies on llvmlite's

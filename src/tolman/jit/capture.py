@@ -25,6 +25,7 @@ from tolman.jit.compiled import compile_user_function, python_source
 
 _SUPPORTED_PACKAGES = ("numpy", "math", "cmath", "scipy", "numba", "tolman")
 _VARIABLE_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_INTROSPECTION = frozenset(("locals", "vars", "eval", "exec"))
 
 
 class Call(NamedTuple):
@@ -40,9 +41,22 @@ class Call(NamedTuple):
             return self.function(*self.before, *arguments, t, *self.after)
         return self.function(*self.before, *arguments, *self.after)
 
+    def may_read(self, position: int) -> bool:
+        """False if the function is sure to ignore that one of the arguments that are not bound."""
+        if not isinstance(self.function, FunctionType):
+            return True
+        code = self.function.__code__
+        name = code.co_varnames[len(self.before) + position]
+        used = [each.argval for each in dis.get_instructions(code) if each.opcode in dis.haslocal]
+        is_used = any(name in each if isinstance(each, tuple) else name == each for each in used)
+        return is_used or name in code.co_cellvars or not _INTROSPECTION.isdisjoint(code.co_names)
 
-def bound_call(function: Any, n_arguments: int) -> Call:
-    """A private copy of a function of so many arguments, and perhaps of the time. TypeError if it takes others."""
+
+def bound_call(function: Any, n_arguments: int, only_t: bool = False) -> Call:
+    """A private copy of a function of so many arguments, and perhaps of the time. TypeError if it takes others.
+
+    The time is one more argument that is called t or, unless `only_t`, that has no default.
+    """
     before: tuple[Any, ...] = ()
     keywords: dict[str, Any] = {}
     function = python_source(function)
@@ -51,8 +65,10 @@ def bound_call(function: Any, n_arguments: int) -> Call:
     if inspect.ismethod(function):
         function, before = function.__func__, (function.__self__, *before)
     signature = inspect.signature(function)
-    extra = list(signature.parameters.values())[len(before) + n_arguments :][:1]
-    takes_time = any(is_time(each) and each.name not in keywords for each in extra)
+    parameters = list(signature.parameters.values())[len(before) :]
+    if only_t and any(each.name == "t" for each in parameters[1:n_arguments]):
+        raise TypeError("t is in the place of another argument")
+    takes_time = any(is_time(each, only_t) and each.name not in keywords for each in parameters[n_arguments:][:1])
     n_given = n_arguments + takes_time
     arguments = signature.bind(*before, *[None] * n_given, **keywords)
     if not is_users_function(function) or function.__code__.co_flags & _VARIABLE_ARGUMENTS:
@@ -65,9 +81,9 @@ def bound_call(function: Any, n_arguments: int) -> Call:
     return Call(FunctionType(code, function.__globals__, None, None, function.__closure__), takes_time, before, after)
 
 
-def is_time(parameter: inspect.Parameter) -> bool:
+def is_time(parameter: inspect.Parameter, only_t: bool = False) -> bool:
     positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    return positional and (parameter.default is parameter.empty or parameter.name == "t")
+    return positional and (parameter.name == "t" or (parameter.default is parameter.empty and not only_t))
 
 
 def _snapshot(value: Any) -> Any:

@@ -16,7 +16,8 @@ import numpy as np
 from numba import types
 
 from tolman.jit.capture import fingerprint, globals_of, is_users_function, is_users_object, names_in
-from tolman.jit.rewriting import InlinedStepCompiler, Rewrites
+from tolman.jit.rewriting import Rewrites
+from tolman.jit.step_compiler import InlinedStepCompiler
 from tolman.jit.words import TEXT, DictType, Group, Parameter, Static, text_code, type_of
 
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}

@@ -1,21 +1,20 @@
 """A pass over Numba's intermediate code for a user's step: it reads parameters as data, makes strings cheap, keeps
-Python's meaning where Numba's would quietly differ, and adds two idioms of named tuples that Numba lacks.
+Python's meaning where Numba's would quietly differ, and adds the idioms that Numba lacks or is slow to compile.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 from numba.core import cgutils, ir
-from numba.core.compiler import Compiler, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
-from numba.core.untyped_passes import InlineClosureLikes
+from numba.cpython.builtins import max_vararg, min_vararg
 from numba.extending import intrinsic, models, overload, register_model
 
-from tolman.jit.inlining import InlineOnly
-from tolman.jit.words import Parameter, Static, as_text, read_parameter
+from tolman.jit.words import DictType, Parameter, Static, as_text, read_parameter
 
 _DIVISIONS = operator.floordiv, operator.ifloordiv, operator.mod, operator.imod
 _POWERS = operator.pow, operator.ipow
@@ -82,6 +81,41 @@ def _replaced(typing_context: Any, name: Any, record: Any, value: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def _as_dict(typing_context: Any, keys: Any, entries: Any) -> Any:
+    """`dict(zip(keys, entries))`, for `Static` keys."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        context.nrt.incref(builder, entries, values[1])
+        return context.make_tuple(builder, signature.return_type, values[1:])
+
+    return DictType(keys.value, entries)(keys, entries), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _total(typing_context: Any, function: Any, items: Any) -> Any:
+    """A `Static` sum or np.sum of the items. For a vector it is a plain loop, where Numba's takes 0.1 s to compile."""
+    if not (isinstance(items, types.Array) and items.ndim == 1 and items.dtype in (types.int64, types.float64)):
+        usual = function.value
+        result = typing_context.resolve_function_type(typing_context.resolve_value_type(usual), [items], {}).return_type
+
+        def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return context.compile_internal(builder, lambda x: usual(x), result(items), values[1:])
+
+        return result(function, items), call
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total = cgutils.alloca_once_value(builder, context.get_constant(items.dtype, 0))
+        add = builder.add if items.dtype == types.int64 else builder.fadd
+        array = context.make_array(items)(context, builder, values[1])
+        with cgutils.for_range(builder, array.nitems) as loop:
+            entry = cgutils.get_item_pointer(context, builder, items, array, [loop.index])
+            builder.store(add(builder.load(total), builder.load(entry)), total)
+        return builder.load(total)
+
+    return items.dtype(function, items), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def _unless(typing_context: Any, comparison: Any, x: Any) -> Any:
     """x itself. It raises if x is an integer that stands in a `Static` comparison with 0, such as "<"."""
 
@@ -119,14 +153,15 @@ class _BlockRewriter:
             return ir.Global("tuple", _as_tuple, self.loc)
         if isinstance(value, ir.Const) and target not in self.keys and as_text(value.value) != value.value:
             return ir.Global("text", as_text(value.value), self.loc)
-        if _is_replace(value):
-            return value.value  # the record, which the call below then finds in place of its method
+        if _is_attribute(value, "_replace"):
+            return value.value  # the record, which `rewritten_call` then finds in place of its method
         match value.op if isinstance(value, ir.Expr) else None:
-            case "call" if any(map(_is_replace, self.definitions.get(value.func.name, ()))):
-                record = value.func
-                for name, new in dict(value.kws).items():
-                    record = self.variable(self.call(_replaced, Static(name), record, new))
-                return record
+            case "call" if value.vararg is None:
+                return self.rewritten_call(value)
+            case "build_map" if value.items:
+                keys = [self.constant(key) for key, _ in value.items]
+                if all(isinstance(key, str) for key in keys):
+                    return self.dict_of(dict(zip(keys, (entry for _, entry in value.items), strict=True)))
             case "binop" | "inplace_binop" if value.fn in _DIVISIONS:  # in Numba, n // 0 is 0
                 value.rhs = self.variable(self.call(_unless, Static("=="), value.rhs))
             case "binop" | "inplace_binop" if value.fn in _POWERS and not self.is_natural(value.rhs):  # and n ** -1
@@ -138,10 +173,40 @@ class _BlockRewriter:
                 value.value = self.variable(self.call(*self.rewrites.returning, value.value))
         return value
 
+    def rewritten_call(self, call: Any) -> Any:
+        callee, function, keywords = self.definition(call.func), self.constant(call.func), dict(call.kws)
+        if _is_attribute(callee, "_replace"):
+            record = call.func
+            for name, new in keywords.items():
+                record = self.variable(self.call(_replaced, Static(name), record, new))
+            return record
+        if keywords:
+            return self.dict_of(keywords) if function is dict and not call.args else call
+        if (function is min or function is max) and len(call.args) > 1:  # Numba would compile a function for each
+            return self.call(min_vararg if function is min else max_vararg, ir.Expr.build_tuple(call.args, self.loc))
+        if _is_attribute(callee, "sum") and not call.args:
+            return self.call(_total, Static(np.sum), callee.value)
+        if _is_attribute(callee, "sum") and self.constant(callee.value) is np:
+            function = np.sum
+        if (function is sum or function is np.sum) and len(call.args) == 1:
+            return self.call(_total, Static(function), *call.args)
+        return call
+
+    def dict_of(self, entries: dict[Any, Any]) -> Any:
+        return self.call(_as_dict, Static(tuple(entries)), ir.Expr.build_tuple(list(entries.values()), self.loc))
+
+    def definition(self, variable: Any) -> Any:
+        """What is assigned to it, if that happens in only one place."""
+        found = self.definitions.get(variable.name, ())
+        return found[0] if len(found) == 1 else None
+
+    def constant(self, variable: Any) -> Any:
+        found = self.definition(variable)
+        return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
+
     def is_natural(self, variable: Any) -> bool:
         """Whether it is a constant number, and not negative."""
-        constants = [each.value if isinstance(each, ir.Const) else None for each in self.definitions[variable.name]]
-        return all(isinstance(each, int | float) and each >= 0 for each in constants)
+        return isinstance(number := self.constant(variable), int | float) and number >= 0
 
     def variable(self, value: Any) -> Any:
         if isinstance(value, ir.Var):
@@ -155,12 +220,12 @@ class _BlockRewriter:
         return ir.Expr.call(self.variable(function), list(map(self.variable, arguments)), (), self.loc)
 
 
-def _is_replace(value: Any) -> bool:
-    return isinstance(value, ir.Expr) and value.op == "getattr" and value.attr == "_replace"
+def _is_attribute(value: Any, name: str) -> bool:
+    return isinstance(value, ir.Expr) and value.op == "getattr" and value.attr == name
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _RewriteStep(FunctionPass):  # type: ignore[misc]
+class RewriteStep(FunctionPass):  # type: ignore[misc]
     _name = "tolman_rewrite_step"
 
     def __init__(self) -> None:
@@ -174,18 +239,3 @@ class _RewriteStep(FunctionPass):  # type: ignore[misc]
             _BlockRewriter(block, definitions, keys, rewrites).run()
         state.func_ir._definitions = build_definitions(blocks)
         return True
-
-
-class StepCompiler(Compiler):  # type: ignore[misc]
-    """Numba's usual pipeline, with that pass. The pointers that a function takes must not overlap."""
-
-    def define_pipelines(self) -> list[Any]:
-        self.state.flags.noalias = not isinstance(self, InlineOnly)
-        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_RewriteStep, InlineClosureLikes)
-        passes.finalize()
-        return [passes]
-
-
-class InlinedStepCompiler(InlineOnly, StepCompiler):
-    """For the functions that the loop calls."""

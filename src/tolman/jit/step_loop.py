@@ -22,8 +22,9 @@ import tolman.jit.idioms  # noqa: F401
 from tolman.jit.capture import Call
 from tolman.jit.diagnostics import explain
 from tolman.jit.parameters import OPTIONS, NotCompilableError, Parameters, group, scalar_layout
-from tolman.jit.rewriting import JoinedType, StepCompiler
-from tolman.jit.words import TEXT, WORD, OwnArray, Parameter, Static, read_item, text_code, thread_row, width
+from tolman.jit.rewriting import JoinedType
+from tolman.jit.step_compiler import StepCompiler, compiling_quickly
+from tolman.jit.words import TEXT, WORD, DictType, OwnArray, Parameter, Static, read_item, text_code, thread_row, width
 
 BARRED, OUTSIDE, ENDED = -1, 1 << 40, 1 << 41
 """Marks on a next state's number: the action is not allowed; there is no such state; the episode ends."""
@@ -32,7 +33,7 @@ _REAL = ir.DoubleType()
 _TEXT_BITS = 0x7FE << 52  # as a float, text is a number so large that no grid holds it
 _GENERATOR_HINT = "\n  Give a generator expression square brackets, as in sum([x for x in s.stock])."
 _WORDS, _FLOATS = types.CPointer(types.int64), types.CPointer(types.float64)
-_SIGNATURE = types.none(_WORDS, _WORDS, _FLOATS, _FLOATS, _FLOATS, _WORDS, _FLOATS, _FLOATS, *[types.int64] * 6)
+_SIGNATURE = types.none(_WORDS, _WORDS, _FLOATS, _FLOATS, _FLOATS, _WORDS, _FLOATS, _FLOATS, *[types.int64] * 8)
 _compiled: dict[Hashable, Any] = {}  # or the reason why it does not compile
 
 
@@ -40,7 +41,8 @@ class StepSpec(NamedTuple):
     """A model's functions, and an example of each of their first three arguments.
 
     `counted` has, for each number in a next state, (first value, count, stride) if it lies in a range of integers.
-    The others are left for the caller to look up.
+    The others are left for the caller to look up. `returned` names the variables of a next state. If `chance_by_state`,
+    the chances ignore the action: the loop writes them when it is asked for no actions, and is then given them.
     """
 
     step: Call
@@ -51,6 +53,8 @@ class StepSpec(NamedTuple):
     action: Any
     shock: Any
     counted: Sequence[tuple[int, int, int] | None]
+    returned: tuple[str, ...]
+    chance_by_state: bool
 
 
 class StepLoop(NamedTuple):
@@ -66,6 +70,18 @@ class _NextLayout:
     """For each number in a next state, where its range is in the thread's row, or None."""
 
     ranges: tuple[int | None, ...]
+    names: tuple[str, ...]  # of the variables
+
+
+def order_by_name(fields: Sequence[Any], names: Sequence[str], is_tuple: bool) -> list[int] | None:
+    """The order in which to read a dict or named tuple as the variables of these names, or None if that is unclear.
+
+    A named tuple with other fields, such as the action, is read by position, unless a variable's name is out of place.
+    """
+    if set(fields) == set(names):
+        return [fields.index(name) for name in names]
+    in_place = all(names.index(field) == i for i, field in enumerate(fields) if field in names)
+    return list(range(len(fields))) if is_tuple and in_place else None
 
 
 def float_of(value: Any) -> float:
@@ -83,7 +99,7 @@ def compile_step(spec: StepSpec, only_if_known: bool = False) -> StepLoop | None
             if only_if_known:
                 return None
             try:
-                with warnings.catch_warnings(action="ignore"):
+                with warnings.catch_warnings(action="ignore"), compiling_quickly():
                     _compiled[key] = numba.njit(_SIGNATURE, **OPTIONS, pipeline_class=StepCompiler)(loop)
             except Exception as error:  # Numba refuses code with exceptions of many kinds
                 _compiled[key] = explain(error) + _GENERATOR_HINT * ("yield in a closure" in str(error))
@@ -115,15 +131,17 @@ def _loop(spec: StepSpec, parameters: Parameters) -> FunctionType:
             scope.update({f"{name}_{side}_{i}": parameters.lifted(value) for i, value in enumerate(values)})
             return [f"{name}_{side}_{i}" for i in range(len(values))]
 
-        given = ["STATE", "read(ACTION, actions, a)", "read(SHOCK, shocks, w)"][:n_arguments] + ["t"] * call.takes_time
+        given = [*_ARGUMENTS[:n_arguments], *["t"] * call.takes_time]
         return f"{name}({', '.join(bound('before', call.before) + given + bound('after', call.after))})"
 
     measures = [called(f"measure_{m}", call, 3) for m, call in enumerate(spec.measures)]
+    chance = called("chance", spec.chance, 3) if spec.chance else 1.0
     source = _LOOP.format(
+        state_chances=_STATE_CHANCES.format(chance=chance) * spec.chance_by_state,
         n_shocks="n_shocks" if spec.shock else 1,
-        step=called("step", spec.step, 3, (_located, Static(_NextLayout(tuple(ranges))))),
+        step=called("step", spec.step, 3, (_located, Static(_NextLayout(tuple(ranges), spec.returned)))),
         allowed=called("allowed", spec.allowed, 2) if spec.allowed else True,
-        chance=called("chance", spec.chance, 3) if spec.chance else 1.0,
+        chance=1.0 if spec.chance_by_state else chance,
         given="chances[w]" if spec.shock else 1.0,
         blank=(0.0,) * ranges.count(None),
         measures="; ".join(f"measured[{m} * room + j] = {call}" for m, call in enumerate(measures)) or "pass",
@@ -133,10 +151,11 @@ def _loop(spec: StepSpec, parameters: Parameters) -> FunctionType:
     return cast(FunctionType, scope["loop"])
 
 
+_ARGUMENTS = "STATE", "read(ACTION, actions, a, all_actions)", "read(SHOCK, shocks, w, all_shocks)"
 # Every outcome is written, and in one place, so that the loop over the actions of a model without shocks vectorises.
 _LOOP = """
 def loop(actions, shocks, chances, probability, reward, next_state, uncounted, measured,
-         begin, end, n_shocks, room, t, measuring):
+         begin, end, n_shocks, all_actions, all_shocks, room, t, measuring):{state_chances}
     for a in range(begin, end):
         available = {allowed}
         for w in range({n_shocks}):
@@ -151,6 +170,10 @@ def loop(actions, shocks, chances, probability, reward, next_state, uncounted, m
             probability[j], next_state[j], reward[j] = p, number, r
             store(others, uncounted, j, room)
 """
+_STATE_CHANCES = """
+    a = 0
+    for w in range(n_shocks if begin == end else 0):
+        probability[w] = chances[w] * {chance}"""
 
 
 def _layout(example: Any) -> Any:
@@ -190,7 +213,7 @@ def _located(typing_context: Any, layout: Any, result: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         after, reward, *ended = cgutils.unpack_tuple(builder, values[1])
         flat = _Flattened(context, builder, len(ranges))
-        flat.add(result[0], after)
+        flat.add_state(result[0], after, layout.value.names)
         number, inside, others = WORD(0), builder.icmp_signed("==", builder.load(flat.count), WORD(len(ranges))), []
         for i, offset in enumerate(ranges):
             if offset is None:
@@ -221,6 +244,17 @@ class _Flattened:
         self.context, self.builder, self.size = context, builder, WORD(size)
         self.wholes, self.reals = (cgutils.alloca_once(builder, kind, size=size + 1) for kind in (WORD, _REAL))
         self.count = cgutils.alloca_once_value(builder, WORD(0))
+
+    def add_state(self, kind: Any, value: Any, names: tuple[str, ...]) -> None:
+        if isinstance(kind, DictType):
+            order = order_by_name(kind.keys, names, is_tuple=False)
+            kind, value = kind.values, self.builder.extract_value(value, 0)
+        elif isinstance(kind, types.BaseNamedTuple):
+            order = order_by_name(kind.fields, names, is_tuple=True)
+        else:
+            return self.add(kind, value)
+        for i in order or ():
+            self.add(kind[i], self.builder.extract_value(value, i))
 
     def add(self, kind: Any, value: Any) -> None:
         context, builder = self.context, self.builder

@@ -160,22 +160,22 @@ def width(layout: Any) -> int:
     return 1 + int(layout.ndim) if isinstance(layout, types.Array) else 1
 
 
-def load(context: Any, builder: Any, layout: Any, words: Any) -> Any:
-    """Generate the code that reads a value, from a pointer to its first word."""
+def load(context: Any, builder: Any, layout: Any, words: Any, stride: Any) -> Any:
+    """Generate the code that reads a value, from a pointer to its first word and the distance to each next."""
 
     def word(i: int) -> Any:
-        return builder.gep(words, [WORD(i)])
+        return builder.gep(words, [builder.mul(WORD(i), stride)])
 
     if isinstance(layout, Group):
         members, offset = [], 0
         for member in layout.members:
-            members.append(load(context, builder, member, word(offset)))
+            members.append(load(context, builder, member, word(offset), stride))
             offset += width(member)
         return context.make_tuple(builder, layout.type, members)
     if isinstance(layout, OwnArray):
         data = cgutils.alloca_once(builder, context.get_data_type(layout.dtype), size=max(layout.size, 1))
         for i in range(layout.size):
-            entry = load(context, builder, layout.dtype, word(i))
+            entry = load(context, builder, layout.dtype, word(i), stride)
             context.pack_value(builder, layout.dtype, entry, builder.gep(data, [WORD(i)]))
         return _array(context, builder, type_of(layout), data, [WORD(layout.size)])
     if isinstance(layout, types.Array):
@@ -212,7 +212,8 @@ def thread_row(builder: Any, offset: int) -> Any:
     get = cgutils.get_or_insert_function(builder.module, kind, "PyThread_tss_get")
     set.update(get.attributes, ("readnone", "nounwind", "speculatable", "willreturn"))  # llvmlite lacks the last
     get.return_value.attributes.dereferenceable, get.return_value.attributes.align = 2**24, 8
-    return builder.gep(builder.call(get, [WORD(thread_key())]), [WORD(offset)])
+    with builder.goto_entry_block():
+        return builder.gep(builder.call(get, [WORD(thread_key())]), [WORD(offset)])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -221,20 +222,19 @@ def read_parameter(typing_context: Any, parameter: Any) -> Any:
     layout, offset = parameter.value.layout, parameter.value.offset
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return load(context, builder, layout, thread_row(builder, offset))
+        return load(context, builder, layout, thread_row(builder, offset), WORD(1))
 
     return type_of(layout)(parameter), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def read_item(typing_context: Any, layout: Any, table: Any, i: Any) -> Any:
-    """In compiled code, item i of a table of words whose items have a `Static` layout."""
+def read_item(typing_context: Any, layout: Any, table: Any, i: Any, n_items: Any) -> Any:
+    """In compiled code, column i of a table of words, by a `Static` layout. Columns let a loop over items vectorise."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.mul(values[2], WORD(width(layout.value)))
-        return load(context, builder, layout.value, builder.gep(values[1], [first]))
+        return load(context, builder, layout.value, builder.gep(values[1], [values[2]]), values[3])
 
-    return type_of(layout.value)(layout, table, types.int64), generate
+    return type_of(layout.value)(layout, table, types.int64, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

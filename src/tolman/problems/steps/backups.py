@@ -72,7 +72,7 @@ class _ComputedPairs(NamedTuple):
             last = min(first + source.together, high)
             source.fill(s, first, last)
             for a in range(first, last):
-                q[unsigned(a)] = source.backup(a, (a - first) * source.n_shocks, w, gamma, self.sign)
+                q[unsigned(a)] = source.backup(a, w, gamma, self.sign)
 
 
 @part
@@ -192,7 +192,7 @@ class StepBackups:
 
 
 def _computed(source: StepOutcomes, sign: float, functions: StepFunctions) -> PairValues:
-    if source.n_shocks > 1 or functions.chance:
+    if functions.n_shocks > 1 or functions.chance:
         return _ComputedPairs(source, sign)
     last = aligned_rows(2 + len(functions.uncounted), source.n_actions)
     return _DeterministicPairs(source, sign, last[0].view(np.int64), last[2:], last[1])

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tolman.jit.words import thread_key
 from tolman.problems.sparse_model import ROUNDING
 from tolman.problems.steps import outcomes
 from tolman.problems.steps.functions import Place, StepFunctions, StepResult
-from tolman.problems.steps.outcomes import Axes, LoopCall, MergedRow, OutcomeBuffer, StepOutcomes
+from tolman.problems.steps.outcomes import SHOCKS, Axes, LoopCall, MergedRow, OutcomeBuffer, ShockTable, StepOutcomes
 
 WORTH_COMPILING = 50_000
 """Python takes as long over this many outcomes as Numba does to compile a step."""
@@ -41,7 +41,9 @@ class StepRunner:
     def __init__(self, functions: StepFunctions) -> None:
         self.functions, self.loop, self.why_python = functions, None, "NUMBA_DISABLE_JIT is set" * JIT_DISABLED
         none = np.zeros(0, np.int64)
-        self._tables: tuple[Ints, Ints, Ints, Ints, Ints] = none, none, none, none, none
+        self._tables: tuple[Ints, Ints, Ints, Ints] = none, none, none, none[None]
+        n = functions.n_shocks
+        self._shocks = ShockTable(np.arange(n), np.zeros((0, n), np.int64), functions.shocks.chances)
         self._work, self._looked = 0.0, False
 
     loop: StepLoop | None
@@ -72,7 +74,8 @@ class StepRunner:
         ]
         values, actions, shocks = _words(f.states), _table(f.actions), _table(f.shocks.variables)
         examples = f.states.named(0), f.actions.named(0), f.shocks.variables.named(0)
-        spec = StepSpec(f.step, f.allowed, f.chance, tuple(f.measures.values()), *examples, counted)
+        calls = f.step, f.allowed, f.chance, tuple(f.measures.values())
+        spec = StepSpec(*calls, *examples, counted, f.returned_names, f.chance_by_state)
         try:
             loop = compile_step(spec, only_if_known)
         except RecursionError:
@@ -82,7 +85,8 @@ class StepRunner:
         sizes = np.array([len(words) for words in values])
         if any(words.shape[1] != 1 for words in values):
             raise NotCompilableError("A level of an exogenous variable is a tuple.")
-        self._tables = np.concatenate(values).ravel(), sizes.cumsum() - sizes, sizes, actions.ravel(), shocks.ravel()
+        self._tables = np.concatenate(values).ravel(), sizes.cumsum() - sizes, sizes, actions
+        self._shocks = self._shocks._replace(words=shocks)
         self._require_agreement(loop)
         self.loop = loop
 
@@ -95,11 +99,11 @@ class StepRunner:
         actions = rng.integers(f.actions.size, size=_CHECKED_PAIRS).tolist()
         for s, a in [(0, 0), (f.states.size - 1, f.actions.size - 1), *zip(states, actions, strict=True)]:
             _fill(source, s, a)
-            buffer = source.buffer
-            possible = np.flatnonzero((buffer.probability[: f.n_shocks] > 0) & np.isfinite(buffer.reward[: f.n_shocks]))
+            buffer, count = source.buffer, source.window[SHOCKS]
+            possible = np.flatnonzero((buffer.probability[:count] > 0) & np.isfinite(buffer.reward[:count]))
             agree = f.is_allowed(s, a, 0) == (buffer.next_state[0] != BARRED)
-            for w in possible[:: 1 + len(possible) // _CHECKED_SHOCKS].tolist():
-                agree = agree and _agree(_repeatable(f, Place(s, a, w, 0)), buffer, w)
+            for j in possible[:: 1 + len(possible) // _CHECKED_SHOCKS].tolist():
+                agree = agree and _agree(_repeatable(f, Place(s, a, int(source.possible.number[j]), 0)), buffer, j)
             if not agree:
                 where = f"{f.states.describe(s)}, {f.actions.describe(a)}"
                 raise NotCompilableError(f"compiled, it gave another answer at {where}.")
@@ -129,11 +133,16 @@ class StepRunner:
         f = self.functions
         room, longest, n_measures = together * f.n_shocks, f.most_outcomes, len(f.measures) * measuring
         buffer = outcomes.empty_buffer(room, len(f.uncounted), n_measures)
+        possible = ShockTable(*map(np.copy, self._shocks)) if f.chance_by_state else self._shocks
+        window, ends = np.array([-1, 0, 0, t, 0, f.n_shocks]), np.zeros(1, np.bool_)
 
         @np.errstate(all="ignore")  # as in compiled code
         def in_python(s: int, begin: int, end: int, t: int) -> int:
+            if begin == end:
+                buffer.probability[: f.n_shocks] = f.state_chances(s, t)
+            shocks = possible.number[: window[SHOCKS]].tolist()
             for a in range(begin, end):
-                for j, result in enumerate(f.outcomes(s, a, t, measuring), (a - begin) * f.n_shocks):
+                for j, result in enumerate(f.outcomes(s, a, shocks, t, measuring), (a - begin) * len(shocks)):
                     buffer.probability[j], buffer.next_state[j], buffer.reward[j] = result[:3]
                     if result.uncounted:
                         buffer.uncounted[:, j] = result.uncounted
@@ -141,18 +150,19 @@ class StepRunner:
                         buffer.measured[:, j] = result.measures
             return 0
 
-        def refuse(fault: int, s: int, a: int, first: int, t: int) -> int:
-            _refuse(f, buffer, fault, Place(s, a, first % f.n_shocks, t), first - first % f.n_shocks)
-            return 0
+        def refuse(fault: int, s: int, a: int, j: int, t: int) -> int:
+            shocks = possible.number[: window[SHOCKS]].tolist()
+            if fault == outcomes.NO_SUCH_STATE:
+                f.refuse_next_state(Place(s, a, shocks[j % len(shocks)], t))
+            _refuse_numbers(f, buffer, Place(s, a, -1, t), shocks, j)
 
         address, words = (loop.address, loop.words.copy()) if loop else (0, np.zeros(0, np.int64))
-        call = LoopCall(address, thread_key(), words, *self._tables, f.shocks.chances, Callback(in_python))
+        call = LoopCall(address, thread_key(), words, *self._tables, Callback(in_python))
         slots = np.zeros(min(1 << f.states.size.bit_length(), _SLOTS), np.int64)
         row = MergedRow(np.zeros(longest, np.int64), np.zeros(longest), np.zeros(longest), slots)
-        sizes = f.actions.size, f.n_shocks, f.n_exogenous, together
-        window, ends = np.array([-1, 0, 0, t, 0]), np.zeros(1, np.bool_)
+        shocks, sizes = (self._shocks, possible, f.chance_by_state), (f.actions.size, f.n_exogenous, together)
         return StepOutcomes(
-            call, buffer, _axes(f), row, *sizes, *pricing, f.unavailable, window, ends, Callback(refuse)
+            call, buffer, _axes(f), row, *shocks, *sizes, *pricing, f.unavailable, window, ends, Callback(refuse)
         )
 
 
@@ -179,25 +189,21 @@ def _agree(result: StepResult, buffer: OutcomeBuffer, j: int) -> bool:
     return bool(result.next_state == buffer.next_state[j]) and all(close)
 
 
-def _refuse(f: StepFunctions, buffer: OutcomeBuffer, fault: int, place: Place, first: int) -> None:
-    """Raise the error for a fault that a kernel found, in the pair whose outcomes start at `first`."""
-    if fault == outcomes.NO_SUCH_STATE:
-        f.refuse_next_state(place)
-    for w in range(f.n_shocks):
-        p, at = buffer.probability[first + w], place._replace(w=w)
+def _refuse_numbers(f: StepFunctions, buffer: OutcomeBuffer, place: Place, shocks: list[int], first: int) -> NoReturn:
+    """Raise the error for a bad number that a kernel found, in the pair whose outcomes start at `first`."""
+    for j, w in enumerate(shocks, first):
+        p, at = buffer.probability[j], place._replace(w=w)
         if not 0 <= p < math.inf:
             f.refuse(at, f"chance is {p / f.shocks.chances[w]:g}. It must be from 0 to 1")
-        paid = {
-            "the reward": buffer.reward[first + w],
-            **dict(zip(f.measures, buffer.measured[:, first + w], strict=False)),
-        }
+        paid = {"the reward": buffer.reward[j], **dict(zip(f.measures, buffer.measured[:, j], strict=False))}
         for name, value in paid.items() if p > 0 else ():
             if not math.isfinite(value) and (name, value) != ("the reward", f.unavailable):
                 f.outcome(at, True)  # Python may raise, and so name the cause
-                f.refuse(at, f"{name} is {value}. It must be a finite number")
-    total = buffer.probability[first : first + f.n_shocks].sum()
+                hint = f". To rule the action out, use `allowed`, or pay {f.unavailable}" * (name == "the reward")
+                f.refuse(at, f"{name} is {value}. It must be a finite number{hint}")
+    total = buffer.probability[first : first + len(shocks)].sum()
     fault_of_pair = f"the chances sum to {total:.8g}, not 1" if abs(total - 1) > ROUNDING else "the rewards overflow"
-    f.refuse(place._replace(w=-1), fault_of_pair)
+    f.refuse(place, fault_of_pair)
 
 
 def _axes(f: StepFunctions) -> Axes:
@@ -235,8 +241,8 @@ def _words_of(name: str, values: Labels, as_floats: bool) -> Ints:
 
 
 def _table(variables: Variables) -> Ints:
-    """The words of every combination, one to a row."""
+    """The words of every combination, one to a column."""
     tables = _words(variables)
     digits = np.indices([len(table) for table in tables]).reshape(len(tables), variables.size)
     columns = [table[digit] for table, digit in zip(tables, digits, strict=True)]
-    return np.hstack([np.zeros((variables.size, 0), np.int64), *columns])
+    return np.hstack([np.zeros((variables.size, 0), np.int64), *columns]).T.copy()

@@ -3,7 +3,8 @@
 import functools
 import math
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,7 +14,7 @@ from tolman.core.arrays import Floats
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Component, Labels, Numbered, Points, Variables, is_numeric_vector
 from tolman.jit.capture import Call, bound_call
-from tolman.jit.step_loop import BARRED, ENDED, OUTSIDE, float_of
+from tolman.jit.step_loop import BARRED, ENDED, OUTSIDE, float_of, order_by_name
 from tolman.problems.records import record_reader
 from tolman.problems.steps.variables import Shocks
 
@@ -42,9 +43,12 @@ class StepResult(NamedTuple):
 
 def read_function(name: str, function: Callable[..., Any], arguments: str = "s, a, w") -> Call:
     try:
-        return bound_call(function, arguments.count(",") + 1)
+        return bound_call(function, arguments.count(",") + 1, only_t=True)
     except (TypeError, ValueError) as error:
-        raise ProblemError(f"{name} must be a function of ({arguments}), or of ({arguments}, t): {error}.") from None
+        fault = str(error).replace("too many positional arguments", "it takes too few, though it need not use them all")
+        hint = " Call it t if it is the time. Give a parameter a default, or bind it with functools.partial."
+        forms = f"{name} must be a function of ({arguments}), or of ({arguments}, t)"
+        raise ProblemError(f"{forms}: {fault}.{hint * fault.startswith('missing')}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,15 @@ class StepFunctions:
     @property
     def varies_with_time(self) -> bool:
         return any(call and call.takes_time for call in (self.step, self.allowed, self.chance, *self.measures.values()))
+
+    @functools.cached_property
+    def chance_by_state(self) -> bool:
+        """Whether `chance` ignores the action, so that it is needed only once in each state."""
+        return self.chance is not None and not self.chance.may_read(1)
+
+    @property
+    def returned_names(self) -> tuple[str, ...]:
+        return self.states.names[: len(self.states.names) - len(self.chains)]
 
     @property
     def n_shocks(self) -> int:
@@ -94,11 +107,16 @@ class StepFunctions:
         grids = sum(isinstance(component.values, Points) for component, _ in self.returned)
         return self.n_shocks << grids
 
+    def probability(self, place: Place) -> float:
+        return float(self.shocks.chances[place.w]) * (self._number("chance", self.chance, place) if self.chance else 1)
+
+    def state_chances(self, s: int, t: int) -> list[float]:
+        """The probability of each shock, if `chance_by_state`. They need not exist where no action is allowed."""
+        a = next((a for a in range(self.actions.size) if self.is_allowed(s, a, t)), None)
+        return [0.0 if a is None else self.probability(Place(s, a, w, t)) for w in range(self.n_shocks)]
+
     def outcome(self, place: Place, measuring: bool) -> StepResult:
-        p = float(self.shocks.chances[place.w])
-        if self.chance:
-            p *= self._number("chance", self.chance, place)
-        if not p > 0:
+        if not (p := self.probability(place)) > 0:
             return StepResult(p)
         entries, reward, ended = self._result(place)
         number, uncounted = self._located(entries)
@@ -106,9 +124,9 @@ class StepFunctions:
         measures = tuple(self._number(name, call, place) for name, call in calls)
         return StepResult(p, number | (ENDED * ended), reward, uncounted, measures or None)
 
-    def outcomes(self, s: int, a: int, t: int, measuring: bool) -> Iterator[StepResult]:
+    def outcomes(self, s: int, a: int, shocks: Iterable[int], t: int, measuring: bool) -> Iterator[StepResult]:
         available = self.is_allowed(s, a, t)
-        for w in range(self.n_shocks):
+        for w in shocks:
             yield self.outcome(Place(s, a, w, t), measuring) if available else StepResult(0.0, BARRED)
 
     def is_allowed(self, s: int, a: int, t: int) -> bool:
@@ -142,8 +160,12 @@ class StepFunctions:
         try:
             return call.of(arguments, place.t)
         except Exception as error:
+            fault = f"{name} raised {type(error).__name__}: {str(error).rstrip('.')}"
+            if isinstance(error, TypeError | AttributeError) and re.search(r"'record\w*'|'tuple'|^tuple", str(error)):
+                fields = (f"{x}.{field}" for x, each in zip("saw", arguments, strict=False) for field in each._fields)
+                fault += f". Its arguments are named tuples, to be read as {', '.join(fields)}"
             try:
-                self.refuse(place, f"{name} raised {type(error).__name__}: {str(error).rstrip('.')}")
+                self.refuse(place, fault)
             except ProblemError as refusal:
                 raise refusal from error
 
@@ -159,7 +181,18 @@ class StepFunctions:
         is_sound = isinstance(result, tuple) and len(result) in (2, 3) and isinstance(result[1], _NUMBER)
         if not is_sound or (len(result) == 3 and not isinstance(result[2], bool | np.bool_)):
             self.refuse(place, f"{_RESULT}. It gave {result!r:.200}")
-        return _flattened(result[0]), float(result[1]), len(result) == 3 and bool(result[2])
+        return _flattened(self._in_order(result[0], place)), float(result[1]), len(result) == 3 and bool(result[2])
+
+    def _in_order(self, after: Any, place: Place) -> Any:
+        """A next state that names its variables is read by those names."""
+        is_tuple = isinstance(after, tuple)
+        if not (hasattr(after, "_fields") if is_tuple else hasattr(after, "keys")):
+            return after
+        fields = list(after._fields if is_tuple else after.keys())
+        if (order := order_by_name(fields, self.returned_names, is_tuple)) is None:
+            given, wanted = ", ".join(map(str, fields)), ", ".join(self.returned_names)
+            self.refuse(place, f"step gave a next state that names ({given}). It must name ({wanted})")
+        return [after[i if is_tuple else fields[i]] for i in order]
 
     def _located(self, entries: list[Any]) -> tuple[int, tuple[float, ...] | None]:
         """The next state's number from its counted components, and the floats that stand for the others."""

@@ -15,7 +15,7 @@ from tolman.jit.words import call_with_row
 from tolman.problems.sparse_model import ROUNDING
 
 BAD_NUMBER, NO_SUCH_STATE = range(2)  # the faults
-STATE, BEGIN, END, TIME, LEVEL = range(5)  # the entries of `StepOutcomes.window`
+STATE, BEGIN, END, TIME, LEVEL, SHOCKS = range(6)  # the entries of `StepOutcomes.window`
 _EPSILON = 2.0**-52
 
 
@@ -44,6 +44,26 @@ def aligned_rows(n_rows: int, length: int) -> Floats:
 
 
 @part
+class ShockTable(NamedTuple):
+    """Some combinations of shocks: the number of each, a column of its words, and its probability."""
+
+    number: Ints
+    words: Ints
+    chances: Floats
+
+    def copy_possible(self, every: "ShockTable", chances: Floats) -> int:
+        """Begin with those of every shock whose chances are not 0. Returns how many, but at least 1."""
+        count = 0
+        for w in range(len(every.number)):
+            if chances[w] != 0 or (count == 0 and w == len(every.number) - 1):
+                self.number[count], self.chances[count] = w, chances[w]
+                for i in range(len(self.words)):
+                    self.words[i, count] = every.words[i, w]
+                count += 1
+        return count
+
+
+@part
 class LoopCall(NamedTuple):
     """Fills a buffer by the compiled loop. If there is none, or it raises, Python does, and raises in its turn."""
 
@@ -54,8 +74,6 @@ class LoopCall(NamedTuple):
     first_value: Ints
     n_values: Ints
     actions: Ints
-    shocks: Ints
-    chances: Floats
     python: Callback
 
     def set_state(self, s: int) -> None:
@@ -64,9 +82,10 @@ class LoopCall(NamedTuple):
             size = np.uint32(self.n_values[c])
             self.words[c], rest = self.values[self.first_value[c] + np.uint32(rest % size)], np.uint32(rest // size)
 
-    def fill(self, out: OutcomeBuffer, s: int, begin: int, end: int, t: int) -> None:
-        arrays = self.actions, self.shocks, self.chances, out.probability, out.reward, out.next_state
-        sizes = begin, end, len(self.chances), len(out.reward), t, len(out.measured)
+    def fill(self, out: OutcomeBuffer, s: int, begin: int, end: int, shocks: ShockTable, count: int, t: int) -> None:
+        """With the first `count` of the shocks. For no actions, it writes only the state's chances."""
+        arrays = self.actions, shocks.words, shocks.chances, out.probability, out.reward, out.next_state
+        sizes = begin, end, count, self.actions.shape[1], len(shocks.number), len(out.reward), t, len(out.measured)
         arguments = (*arrays, out.uncounted, out.measured, *sizes)
         if not (self.address and call_with_row(self.address, self.key, self.words, arguments)):
             call(self.python, (s, begin, end, t), 0)
@@ -141,14 +160,18 @@ class MergedRow(NamedTuple):
 
 @part
 class StepOutcomes(NamedTuple):
-    """One thread's access to a model. `window` says which state, actions and time the buffer holds."""
+    """One thread's access to a model. `window` says which state, actions and time the buffer holds, and for how many
+    of the `possible` shocks. If `chance_by_state`, those are found for each state, and otherwise they are all.
+    """
 
     loop: LoopCall
     buffer: OutcomeBuffer
     axes: Axes
     row: MergedRow
+    shocks: ShockTable
+    possible: ShockTable
+    chance_by_state: bool
     n_actions: int
-    n_shocks: int
     n_exogenous: int
     together: int  # how many actions fit in the buffer
     weight: float
@@ -164,16 +187,24 @@ class StepOutcomes(NamedTuple):
         if s != window[STATE]:
             self.loop.set_state(s)
             window[STATE], window[LEVEL] = s, np.uint32(s) % np.uint32(self.n_exogenous)
+            if self.chance_by_state:
+                self.loop.fill(self.buffer, s, 0, 0, self.shocks, len(self.shocks.number), window[TIME])
+                window[SHOCKS] = self.possible.copy_possible(self.shocks, self.buffer.probability)
         window[BEGIN], window[END] = begin, end
-        self.loop.fill(self.buffer, s, begin, end, window[TIME])
+        self.loop.fill(self.buffer, s, begin, end, self.possible, window[SHOCKS], window[TIME])
         if len(self.prices):
-            _charge(self.buffer, self.weight, self.prices, (end - begin) * self.n_shocks)
+            _charge(self.buffer, self.weight, self.prices, (end - begin) * window[SHOCKS])
 
     def seek(self, s: int, a: int) -> int:
         """Where the pair's outcomes start in the buffer, which is filled first if it lacks them."""
         if s != self.window[STATE] or not self.window[BEGIN] <= a < self.window[END]:
             self.fill(s, a, min(a + self.together, self.n_actions))
-        return int((a - self.window[BEGIN]) * self.n_shocks)
+        return self.span(a)[0]
+
+    def span(self, a: int) -> tuple[int, int]:
+        """Where the outcomes of an action that is in the buffer start and stop."""
+        first = (a - self.window[BEGIN]) * self.window[SHOCKS]
+        return first, first + self.window[SHOCKS]
 
     def set_time(self, t: int) -> None:
         self.window[STATE], self.window[TIME] = -1, t
@@ -209,12 +240,18 @@ class StepOutcomes(NamedTuple):
 
         Outcomes with the same next state become one, unless `by_reward` and their rewards differ.
         """
-        first = j = self.seek(s, a)
-        (probability, rewards, next_state, _, _), last = self.buffer, first + self.n_shocks
-        total, reward = _moments(probability, rewards, first, last)
-        if not self.is_available(a, first, total, reward):
-            return 0, 0.0
-        count, is_counted, level, scale = 0, len(self.axes.is_grid) == 0, self.window[LEVEL], 1 / total
+        scale, reward = self.weigh(s, a)
+        return self.merge_weighed(a, scale, by_reward) if scale else 0, reward
+
+    def weigh(self, s: int, a: int) -> tuple[float, float]:
+        """The factor that makes a pair's probabilities sum to 1, and its mean reward. 0 if it is unavailable."""
+        first = self.seek(s, a)
+        total, reward = _moments(self.buffer.probability, self.buffer.reward, first, first + self.window[SHOCKS])
+        return (1 / total, reward * (1 / total)) if self.is_available(a, first, total, reward) else (0.0, 0.0)
+
+    def merge_weighed(self, a: int, scale: float, by_reward: bool) -> int:
+        (probability, rewards, next_state, _, _), (j, last) = self.buffer, self.span(a)
+        count, is_counted, level = 0, len(self.axes.is_grid) == 0, self.window[LEVEL]
         while j < last:
             own, number, p = j, next_state[unsigned(j)], probability[unsigned(j)]
             r, j = rewards[unsigned(j)] if by_reward else 0.0, j + 1
@@ -225,12 +262,12 @@ class StepOutcomes(NamedTuple):
             elif p > 0:
                 for c in range(self.corners(a, own)):
                     count = self.row.add(count, self.axes.corner[c], p * scale * self.axes.weight[c], r)
-        return count, reward * scale
+        return count
 
     def measure(self, m: int, a: int) -> float:
-        """The mean of a measure, for the pair that was last merged."""
-        first = (a - self.window[BEGIN]) * self.n_shocks
-        total, mean = _moments(self.buffer.probability, self.buffer.measured[m], first, first + self.n_shocks)
+        """The mean of a measure, for the pair that was last weighed."""
+        first, last = self.span(a)
+        total, mean = _moments(self.buffer.probability, self.buffer.measured[m], first, last)
         if not abs(mean) < np.inf:
             self.fail(BAD_NUMBER, a, first)
         return mean / total
@@ -242,12 +279,12 @@ class StepOutcomes(NamedTuple):
             value += self.axes.weight[c] * w[self.axes.corner[c]] if self.axes.corner[c] >= 0 else 0.0
         return value
 
-    def backup(self, a: int, first: int, w: Floats, gamma: float, sign: float) -> float:
+    def backup(self, a: int, w: Floats, gamma: float, sign: float) -> float:
         """sign · R + γ E[w] for a pair in the buffer; -∞ if it is unavailable or may lead to a state where w is."""
         (probability, rewards, next_state, _, _), level = self.buffer, self.window[LEVEL]
         total, reward, future, n_left = 0.0, 0.0, 0.0, 0
-        is_counted = len(self.axes.is_grid) == 0
-        for j in range(unsigned(first), unsigned(first + self.n_shocks)):
+        is_counted, (first, last) = len(self.axes.is_grid) == 0, self.span(a)
+        for j in range(unsigned(first), unsigned(last)):
             p = probability[j]
             total, reward = total + (p if p >= 0 else np.nan), reward + p * rewards[j]
             if p > 0 and is_counted and next_state[j] < OUTSIDE:
@@ -256,7 +293,7 @@ class StepOutcomes(NamedTuple):
                 n_left += p > 0
         if not self.is_available(a, first, total, reward):
             return -np.inf
-        for j in range(first, first + self.n_shocks if n_left else first):
+        for j in range(first, last if n_left else first):
             if probability[j] > 0 and not (is_counted and next_state[j] < OUTSIDE):
                 future += probability[j] * self.value_after(a, j, w)
         return (sign * reward + discounted(future, gamma)) / total
@@ -273,7 +310,8 @@ def _moments(probability: Floats, amount: Floats, first: int, last: int) -> tupl
     """Σ p, which is NaN if any p is negative, and Σ p · amount."""
     total, mean, magnitude, negative = 0.0, 0.0, 0.0, 0
     for j in range(unsigned(first), unsigned(last)):
-        share = probability[j] * amount[j] if probability[j] > 0 else 0.0
+        product = probability[j] * amount[j]
+        share = product if probability[j] > 0 else 0.0
         total, mean, magnitude = total + probability[j], mean + share, magnitude + abs(share)
         negative += probability[j] < 0
     # A fair bet must be worth exactly 0, or repeating it for ever would seem to gain or lose without limit.

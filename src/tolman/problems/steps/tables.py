@@ -3,16 +3,18 @@ their next states, as when an order is simply carried over, share their outcomes
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tolman.core.arrays import Array, Floats, Ints
 from tolman.jit.compiled import hot_kernel, inline, part, unsigned, vector_kernel
+from tolman.jit.step_loop import OUTSIDE
 from tolman.problems.steps.blocks import in_blocks
-from tolman.problems.steps.outcomes import MergedRow, StepOutcomes
+from tolman.problems.steps.outcomes import LEVEL, MergedRow, StepOutcomes
 
-_N_ROWS, _N_OUTCOMES = 0, 1  # the entries of `_RowStore.used`
+_N_ROWS, _N_OUTCOMES, _LATEST_ROW = range(3)  # the entries of `_RowStore.counters`
+_FEW_SHOCKS = 8  # fewer are as quick to merge as to compare
 _MOST_SLOTS = 2**20
 _MIXER = 0x2545F4914F6CDD1D
 
@@ -42,34 +44,78 @@ class PairTables(NamedTuple):
 
 
 @part
+class _LatestPair(NamedTuple):
+    """The outcomes, shock by shock, of the pair that was last merged, with its row's shift taken from their states.
+
+    The next pair's are often the same but for a shift. That takes far less time to see than merging them would.
+    """
+
+    next_state: Ints
+    probability: Floats
+    sizes: Ints  # how many shocks, or 0 if no pair is kept; and one that is possible
+
+    def keep(self, source: StepOutcomes, a: int, shift: int) -> None:
+        (probability, _, next_state, _, _), (first, last) = source.buffer, source.span(a)
+        marks, anchor = 0, 0
+        for i in range(min(last - first, len(self.next_state))):
+            p, number = probability[unsigned(first + i)], next_state[unsigned(first + i)]
+            self.probability[i], self.next_state[i] = p, number + source.window[LEVEL] - shift
+            marks, anchor = marks | number, max(anchor, i if p > 0 else 0)
+        self.sizes[0], self.sizes[1] = (last - first) * (len(self.next_state) > 0 and marks < OUTSIDE), anchor
+
+    def shift_of(self, source: StepOutcomes, a: int) -> int:
+        """The shift that gives the outcomes of an action that is in the buffer, or -1 if none does."""
+        (probability, _, next_state, _, _), (first, last), anchor = source.buffer, source.span(a), self.sizes[1]
+        if last - first != self.sizes[0] or next_state[first + anchor] >= OUTSIDE:
+            return -1
+        shift, differences = next_state[first + anchor] - self.next_state[anchor], 0
+        for i in range(last - first):
+            p, number = probability[unsigned(first + i)], next_state[unsigned(first + i)]
+            differences += (p != self.probability[i]) | ((p > 0) & (number != self.next_state[i] + shift))
+        return -1 if differences else int(shift + source.window[LEVEL])
+
+
+@part
 class _RowStore(NamedTuple):
     """The rows that one thread has found. A hash names one earlier row to compare with, so a match may be missed."""
 
     rows: SharedRows
-    used: Ints
+    counters: Ints
     by_row: Ints
     by_outcomes: Ints
+    latest: _LatestPair
 
-    def find(self, row: MergedRow, count: int) -> int:
-        """The number of a row with these outcomes, which is added if it is new. -1 if there is no room."""
-        count, shift = _continuing(row, count)
-        rows, key = self.rows, _hash(row.next_state, row.probability, count, shift)
-        slot = _slot(key + shift, len(self.by_row))
-        r = self.by_row[slot]
-        if r >= 0 and rows.shift[r] == shift and self.has(r, row, count, shift):
-            return int(r)
-        r, first, other = self.used[_N_ROWS], self.used[_N_OUTCOMES], _slot(key, len(self.by_outcomes))
-        alike = self.by_outcomes[other]
+    def find(self, source: StepOutcomes, a: int, scale: float) -> int:
+        """The number of a weighed pair's row, which is added if it is new. -1 if there is no room."""
+        shift = self.latest.shift_of(source, a)
+        if shift >= 0:
+            r = self.counters[_LATEST_ROW]
+            return self.number(np.int64(self.rows.first[r]), np.int64(self.rows.length[r]), shift)
+        count, shift = _continuing(source.row, source.merge_weighed(a, scale, False))
+        self.latest.keep(source, a, shift)
+        self.counters[_LATEST_ROW] = r = self.find_merged(source.row, count, shift)
+        return r
+
+    def find_merged(self, row: MergedRow, count: int, shift: int) -> int:
+        rows, slot = self.rows, _slot(_hash(row.next_state, row.probability, count, shift), len(self.by_outcomes))
+        alike, first = self.by_outcomes[slot], self.counters[_N_OUTCOMES]
         if alike >= 0 and self.has(alike, row, count, shift):
-            first = np.int64(rows.first[alike])
-        elif first + count > len(rows.probability):
+            return self.number(np.int64(rows.first[alike]), count, shift)
+        if first + count > len(rows.probability):
             return -1
-        else:
-            for i in range(count):
-                rows.next_state[first + i], rows.probability[first + i] = row.next_state[i] - shift, row.probability[i]
-            self.used[_N_OUTCOMES], self.by_outcomes[other] = first + count, r
-        rows.shift[r], rows.first[r], rows.length[r] = shift, first, count
-        self.used[_N_ROWS], self.by_row[slot] = r + 1, r
+        for i in range(count):
+            rows.next_state[first + i], rows.probability[first + i] = row.next_state[i] - shift, row.probability[i]
+        self.counters[_N_OUTCOMES], self.by_outcomes[slot] = first + count, self.number(first, count, shift)
+        return int(self.by_outcomes[slot])
+
+    def number(self, first: Any, count: Any, shift: int) -> int:
+        """Of the row with those stored outcomes and that shift."""
+        rows, slot = self.rows, _slot(first * _MIXER + shift, len(self.by_row))
+        r = self.by_row[slot]
+        if r < 0 or rows.shift[r] != shift or rows.first[r] != first or rows.length[r] != count:
+            r = self.by_row[slot] = self.counters[_N_ROWS]
+            rows.shift[r], rows.first[r], rows.length[r] = shift, first, count
+            self.counters[_N_ROWS] = r + 1
         return int(r)
 
     def has(self, r: int, row: MergedRow, count: int, shift: int) -> bool:
@@ -124,33 +170,38 @@ def tabulate(
     row, reward, measures = np.empty(shape, np.int32), np.zeros(shape), np.zeros((n_measures, *shape))
     given = np.zeros((0, 0), np.int32) if choices is None else np.ascontiguousarray(choices, np.int32)
     room = min(most_outcomes, 2**32 - 1) // len(parts)
-    stores = [_empty_store(len(own) * shape[1], min(len(own) * shape[1] * longest, room)) for own in parts]
+    n_shocks = len(sources[0].shocks.number)
+    compared = n_shocks if n_shocks >= _FEW_SHOCKS and not len(sources[0].axes.is_grid) else 0
+    stores = [_empty_store(len(own) * shape[1], min(len(own) * shape[1] * longest, room), compared) for own in parts]
 
     def work(thread: int, begin: int, end: int) -> None:
         if not _tabulate(sources[thread], stores[thread], given, row, reward, measures, begin, end):
             raise _NoRoomError
 
     try:
-        in_blocks("Building the model", work, parts, shape[1] * sources[0].n_shocks)
+        in_blocks("Building the model", work, parts, shape[1] * n_shocks)
     except _NoRoomError:
         return None
     n_rows = n_outcomes = 0
-    for own, (rows, used, _, _) in zip(parts, stores, strict=True):
+    for own, (rows, used, *_) in zip(parts, stores, strict=True):
         numbers = row[own.start : own.stop]
         np.add(numbers, n_rows, out=numbers, where=numbers >= 0)
         rows.first[: used[_N_ROWS]] += np.uint32(n_outcomes)
         n_rows, n_outcomes = n_rows + int(used[_N_ROWS]), n_outcomes + int(used[_N_OUTCOMES])
     sizes = [_N_ROWS] * 3 + [_N_OUTCOMES] * 2
-    joined = (np.concatenate([store.rows[i][: store.used[size]] for store in stores]) for i, size in enumerate(sizes))
+    joined = (
+        np.concatenate([store.rows[i][: store.counters[size]] for store in stores]) for i, size in enumerate(sizes)
+    )
     return PairTables(row, reward, measures, SharedRows(*joined), any(source.may_end[0] for source in sources))
 
 
-def _empty_store(n_pairs: int, n_outcomes: int) -> _RowStore:
+def _empty_store(n_pairs: int, n_outcomes: int, n_shocks: int) -> _RowStore:
     """Room for the worst case. Pages that are never written take no memory."""
     shift, first, count = np.empty((3, n_pairs), np.uint32)
     rows = SharedRows(shift, first, count, np.empty(n_outcomes, np.uint32), np.empty(n_outcomes))
     by_row, by_outcomes = np.full((2, min(2 << n_pairs.bit_length(), _MOST_SLOTS)), -1, np.int32)
-    return _RowStore(rows, np.zeros(2, np.int64), by_row, by_outcomes)
+    latest = _LatestPair(np.zeros(n_shocks, np.int64), np.zeros(n_shocks), np.zeros(2, np.int64))
+    return _RowStore(rows, np.zeros(3, np.int64), by_row, by_outcomes, latest)
 
 
 @hot_kernel
@@ -168,9 +219,9 @@ def _tabulate(
     for s in range(begin, end):
         for k in range(row.shape[1]):
             a, row[s, k] = choices[s, k] if len(choices) else k, -1
-            count, reward[s, k] = source.merge(s, a, False) if a >= 0 else (0, 0.0)
-            if count:
-                row[s, k] = store.find(source.row, count)
+            scale, reward[s, k] = source.weigh(s, a) if a >= 0 else (0.0, 0.0)
+            if scale:
+                row[s, k] = store.find(source, a, scale)
                 if row[s, k] < 0:
                     return False
                 for m in range(len(measures)):

@@ -12,7 +12,7 @@ import numpy as np
 from tolman.core.arrays import Floats, floats
 from tolman.core.errors import LimitError, ProblemError
 from tolman.core.labels import Labels, Listed, Numbered, Points, Product, Variables, labels_for
-from tolman.problems.sparse_model import MAX_LABELS, ROUNDING
+from tolman.problems.sparse_model import MAX_LABELS, ROUNDING, UNNOTICED
 
 
 class SciPyDistribution(Protocol):
@@ -177,9 +177,16 @@ def _shock(name: str, given: Any, notes: list[str]) -> tuple[Labels, Floats | No
         is_continuous = hasattr(given, "pdf") and "Discrete" not in str(type(given).__mro__)
         is_continuous = is_continuous and not hasattr(getattr(given, "dist", None), "pmf")
         values, chances = (_sliced if is_continuous else _cut)(name, given, notes)
+    elif isinstance(given, list | tuple | np.ndarray) and np.iterable(given) and len(set(map(str, given))) < len(given):
+        raise ProblemError(
+            f"The shock {name} lists a value twice. For a sample, give each value's share: "
+            "{x: n / len(sample) for x, n in collections.Counter(sample).items()}."
+        )
     else:
         return _values(name, given), None
-    chances = _normalised(name, chances)
+    chances, total = _normalised(name, chances), float(chances.sum())
+    if abs(total - 1) > UNNOTICED:
+        notes.append(f"The probabilities of {name} sum to {total:.10g}, and were rescaled to 1.")
     return _values(name, [value for value, p in zip(values, chances, strict=True) if p > 0]), chances[chances > 0]
 
 
