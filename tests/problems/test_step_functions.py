@@ -175,6 +175,73 @@ def test_idioms_that_numba_lacks_or_gets_wrong(either_way, step, after, reward):
     assert (model.next_state[k], model.reward[k]) == (model.states.index(after), reward)
 
 
+Turned = collections.namedtuple("Turned", "due stock")
+PIPE = {"states": {"stock": range(3), "due": range(3)}, "actions": {"order": range(3)}}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda s, a, w: (Turned(due=a.order, stock=s.due), 0),
+        lambda s, a, w: ({"due": a.order, "stock": s.due}, 0),
+        lambda s, a, w: (dict(due=a.order, stock=s.due), 0),  # noqa: C408
+    ],
+)
+def test_a_next_state_that_names_its_variables_is_read_by_name(either_way, step):
+    model = MDP.from_step(step, **PIPE)
+    assert [model.states[s] for s in model.next_state] == [(due, order) for _, due, order in np.ndindex(3, 3, 3)]
+
+
+def test_a_start_may_name_its_variables_and_lie_between_points():
+    def start(given):
+        states = {"stock": range(2), "cash": [0.0, 1.0, 5.0]}
+        return MDP.from_step(lambda s, a, w: (s, 1), states=states, actions={"a": [0]}, start=given).start.tolist()
+
+    assert start({"cash": 1, "stock": 0}) == [0, 1, 0, 0, 0, 0]
+    assert start({"cash": 2, "stock": 1}) == start((1, 2)) == [0, 0, 0, 0, 0.75, 0.25]
+    assert start({(0, 0.5): 0.5, (0, 1): 0.5}) == [0.25, 0.75, 0, 0, 0, 0]
+    for given, message in ({"stock": 0}, "A state has stock, cash"), ((1, 6), r"no state \(1, 6\)"):
+        with pytest.raises(tolman.TolmanError, match=message):
+            start(given)
+
+
+@pytest.mark.filterwarnings("ignore:fuel is at the edge")
+def test_the_default_start_of_a_model_with_time_is_where_it_lasts_the_horizon():
+    burning = MDP.from_step(
+        lambda s, a, w, t: (s.fuel - 1, s.fuel),
+        states={"fuel": range(5)},
+        actions={"a": [0]},
+        allowed=lambda s, a: s.fuel > 0,
+        measures={"steps": lambda s, a, w: 1},
+    )
+    for horizon, value in (1, 2.5), (3, 7.5):
+        best = tolman.solve(burning, horizon=horizon)
+        assert best.start_value == tolman.evaluate(best.policy, burning).value == pytest.approx(value)
+        assert best.measures["steps"] == pytest.approx(horizon)
+    assert tolman.solve(burning, horizon=3, subject_to={"steps": 3}).start_value == pytest.approx(7.5)
+
+
+def test_the_action_may_be_the_next_state(either_way):
+    assert MDP.from_step(lambda s, a, w: (a, 0), **SHOP).next_state.tolist() == [0, 1] * 4
+
+
+def test_sums_of_vectors_and_of_tables(compiled):
+    table = np.arange(6.0).reshape(3, 2)
+
+    def step(s, a, w):
+        return s.v, max(s.v[::2].sum(), 0.5, -1) + sum(table[:, 1]) * np.sum(s.v > 0) + 100 * table.sum()
+
+    model = MDP.from_step(step, states={"v": [range(2)] * 3}, actions={"a": [0]})
+    assert model.reward.tolist() == [max(x + z, 0.5) + 9 * (x + y + z) + 1500 for x, y, z in np.ndindex(2, 2, 2)]
+
+
+def test_chances_by_state_need_not_exist_where_nothing_is_allowed(either_way):
+    table = np.array([[0, 1, 0], [0.25, 0, 0.75], [0, 0, 1]])
+    options = {"shocks": {"d": range(3)}, "chance": lambda s, a, w: table[s.stock, w.d]}
+    model = MDP.from_step(lambda s, a, w: (w.d, 0), **SHOP | options, allowed=lambda s, a: s.stock < 3 * a.order)
+    assert model.P.toarray()[:, :3].tolist() == table.tolist()
+
+
 def stock(s, a, w):
     return s.stock, s.stock
 
@@ -247,6 +314,9 @@ def raises(s, a, w):
         (lambda s, a, w: (0, 6 // s.stock), {}, "stock=0; .*ZeroDivisionError"),
         (lambda s, a, w: (0, math.nan if w.demand else 0), {}, "demand=1: the reward is nan"),
         (lambda s, a, w: (0, 1 if w else 0), {}, r"Write \.demand after it"),
+        (lambda s, a, w: ({"stok": 0}, 0), {}, r"names \(stok\). It must name \(stock\)"),
+        (lambda s, a, w: (Turned(0, 1), 0), {"states": {"stock": [0, 1], "x": [0, 1]}}, r"must name \(stock, x\)"),
+        (lambda s, a, w: (w.d, 0), {"shocks": {"d": [0, 9]}, "chance": lambda s, a, w: w.d / 9}, "d=9: the next"),
         (raises, {}, "stock=2; action order=0; shock demand=1: step raised ValueError: no 2"),
         (by_closure(1.0), {"shocks": {"d": [0, 1]}, "chance": lambda s, a, w: 0.4}, "order=0: the chances sum to 0.8"),
         (by_closure(1.0), {"shocks": {"d": [0, 1]}, "chance": lambda s, a, w: 3.0 * w.d - 1}, "d=0: chance is -1"),
@@ -261,6 +331,11 @@ def test_a_mistake_is_reported_in_the_users_names(either_way, step, options, mes
     ("options", "message"),
     [
         ({"step": lambda s, a: 0}, r"step must be a function of \(s, a, w\)"),
+        ({"step": lambda s, a, w, price: (0, price)}, "'price'. Call it t if it is the time"),
+        ({"step": lambda s, a, t: (0, t == 0)}, "t is in the place of another"),
+        ({"allowed": lambda s, a, w: True}, r"allowed must be a function of \(s, a\)"),
+        ({"step": lambda s, a, w: (s - w, 0)}, "to be read as s.stock, a.order, w.demand"),
+        ({"shocks": {"demand": [1, 3, 1]}}, "For a sample, give each value's share"),
         ({"step": lambda s, a, w: (0, 1, 12.5)}, "as True or False"),
         ({"step": lambda s, a, w: (s.stok, 1)}, "no attribute 'stok'"),
         ({"step": lambda s, a, w: (0, np.random.default_rng().random())}, "Make what is random a shock"),

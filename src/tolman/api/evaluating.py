@@ -26,7 +26,7 @@ from tolman.planning.behaviour import Behaviour
 from tolman.planning.chains import choices_in, stage, steps_covered
 from tolman.planning.criteria import Criterion
 from tolman.planning.edges import edge_notes
-from tolman.planning.optimise import values_of
+from tolman.planning.optimise import values_of, with_feasible_start
 from tolman.planning.solution import start_value
 from tolman.problems.catalogue import BUILT_IN
 from tolman.problems.mdp import MDP
@@ -322,6 +322,7 @@ def _require_repeatable(rule: Callable[[Any], Any], taken: Choices, mdp: MDP, cr
 
 
 def _exact(policy: object, mdp: MDP, criterion: Criterion) -> Evaluation:
+    mdp = with_feasible_start(mdp, criterion, mdp.minimize)
     if policy is not None and not (steps_covered(policy) and criterion.horizon):
         rule, policy = policy, choices_in(mdp, policy)  # now, since a function may change before measures are asked for
         if callable(rule) and not isinstance(rule, Policy):

@@ -12,7 +12,7 @@ from tolman.planning.chains import choices_in
 from tolman.planning.constrained import solve_constrained
 from tolman.planning.criteria import Criterion
 from tolman.planning.evaluation import PolicyValues, policy_values
-from tolman.planning.finite_horizon import horizon_values
+from tolman.planning.finite_horizon import horizon_values, solve_horizon
 from tolman.planning.must_end import dead_ends
 from tolman.planning.semi_markov import uniformised
 from tolman.planning.solution import Solution
@@ -40,8 +40,10 @@ def optimise(
         return replace(optimise(model, criterion, limits, tol=tol, minimize=minimize, method=method), mdp=mdp)
     if mdp.timing is None:
         if limits:
+            mdp = with_feasible_start(mdp, criterion, minimize)
             return solve_constrained(mdp, criterion, limits, tol, minimize, method)
-        return solver.solve(mdp, criterion, tol=tol, minimize=minimize, method=method, initial=initial)
+        best = solver.solve(mdp, criterion, tol=tol, minimize=minimize, method=method, initial=initial)
+        return replace(best, mdp=with_feasible_start(mdp, criterion, minimize, best.values)) if mdp.stages else best
     even = uniformised(mdp, criterion)
     initial = None if initial is None else initial / even.step
     best = optimise(even.mdp, even.criterion, limits, tol=tol, minimize=minimize, method=method, initial=initial)
@@ -52,6 +54,14 @@ def optimise(
         randomised.probabilities[s, a] = p
     values = best.values * even.step if isinstance(best.gain, float) else best.values
     return replace(best, mdp=mdp, criterion=criterion, _values=values, _randomised=randomised)
+
+
+def with_feasible_start(mdp: MDP, criterion: Criterion, minimize: bool, optimal: Floats | None = None) -> MDP:
+    """Where a model varies with time, the horizon decides which states are feasible, and so its default start."""
+    if mdp.stages is None or mdp.given_start is not None:
+        return mdp
+    start = mdp.start * np.isfinite(solve_horizon(mdp, criterion, minimize).values[0] if optimal is None else optimal)
+    return replace(mdp, given_start=start / start.sum()) if start.any() and (start != mdp.start).any() else mdp
 
 
 def values_of(mdp: MDP, policy: object, criterion: Criterion) -> PolicyValues:

@@ -342,7 +342,8 @@ class StepMDP(MDP):
     def open(self) -> Simulation:
         from tolman.problems.steps.world import step_simulation
 
-        return step_simulation(self.process, self.start, self.time_limit, self.minimize, self.varies)
+        start = self.given_start if self.varies else self.start
+        return step_simulation(self.process, start, self.time_limit, self.minimize, self.varies)
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states:,} states, {self.n_actions:,} actions"

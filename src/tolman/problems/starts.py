@@ -1,5 +1,8 @@
 """Reads where episodes start: one state, several, or probabilities."""
 
+import itertools
+import math
+import numbers
 from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
@@ -7,14 +10,15 @@ import numpy as np
 
 from tolman.core.arrays import Floats, floats
 from tolman.core.errors import ProblemError, SettingError
-from tolman.core.labels import Labels, Numbered
+from tolman.core.labels import Labels, Numbered, Points, Variables
 from tolman.core.parsing import python_literal
 from tolman.problems.sparse_model import ROUNDING
 
 MODEL_OPTIONS = ("start", "discount", "time_limit", "minimize", "name")
 
-Start: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Hashable, float]
-"""A state, a list of states, a mapping from states to probabilities, or a float for each state."""
+Start: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Any]
+"""A state, which may be a mapping by variable; a list of states; a mapping from states to probabilities; or a float for
+each state."""
 
 
 def typed_start(start: Any, states: Labels) -> Any:
@@ -38,10 +42,11 @@ def start_distribution(start: Any, states: Labels) -> Floats | None:
     if start is None:
         return None
     chances = np.zeros(states.size)
-    if isinstance(start, Mapping):
-        chances[[states.index(state, "state") for state in start]] = floats("start", list(start.values()))
+    if isinstance(start, Mapping) and not _names_variables(start, states):
+        for state, chance in zip(start, floats("start", list(start.values())), strict=True):
+            _add(chances, state, chance, states)
     elif not is_listing(start):
-        chances[states.index(start, "state")] = 1
+        _add(chances, start, 1.0, states)
     elif _is_vector(start, states):
         chances[:] = start
     else:
@@ -52,6 +57,39 @@ def start_distribution(start: Any, states: Labels) -> Floats | None:
     if not ((chances >= 0).all() and abs(chances.sum() - 1) <= ROUNDING):
         raise ProblemError(f"The start's probabilities must not be negative, and must sum to 1, not {chances.sum():g}.")
     return chances / float(chances.sum())
+
+
+def _names_variables(start: Mapping[Any, Any], states: Labels) -> bool:
+    """Whether this is one state, such as {"stock": 3, "due": 0}. It must then name every variable, and nothing else."""
+    if not isinstance(states, Variables) or all(key in states for key in start):
+        return False
+    forms = set(states.names), {component.name for component in states.components}
+    if set(start) not in forms and any(key in form for form in forms for key in start):
+        raise SettingError(f"start names {', '.join(map(str, start))}. A state has {', '.join(states.names)}.")
+    return set(start) in forms
+
+
+def _add(chances: Floats, state: Any, chance: float, states: Labels) -> None:
+    """A value between two points of a grid goes to both, in proportion, as a next state's does."""
+    if state in states or not isinstance(states, Variables):
+        chances[states.index(state, "state")] += chance
+        return
+    given = [state.get(name) for name in states.names] if isinstance(state, Mapping) else state
+    values = given if isinstance(given, list | tuple) else [given]
+    n_own = len(states.names) - states.n_exogenous
+    choices = [_neighbours(x, states.variables[i] if i < n_own else None) for i, x in enumerate(values)]
+    for corner in itertools.product(*choices):
+        number = states.find(tuple(point for point, _ in corner))
+        chances[number if number >= 0 else states.index(state, "state")] += chance * math.prod(p for _, p in corner)
+
+
+def _neighbours(x: Any, grid: Labels | None) -> list[tuple[Any, float]]:
+    points: Any = list(grid) if isinstance(grid, Points) and isinstance(x, numbers.Real) and x not in grid else None
+    if points is None or not points[0] < x < points[-1]:
+        return [(x, 1.0)]
+    above = int(np.searchsorted(points, x))
+    share = (x - points[above - 1]) / (points[above] - points[above - 1])
+    return [(points[above - 1], 1 - share), (points[above], share)]
 
 
 def _is_vector(start: Any, states: Labels) -> bool:

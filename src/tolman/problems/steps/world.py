@@ -67,13 +67,17 @@ def _passing(probability: Floats, count: int, u: float) -> int:
 
 
 def step_simulation(
-    process: StepProcess, start: Floats, time_limit: int | None, minimize: bool, has_clock: bool
+    process: StepProcess, start: Floats | None, time_limit: int | None, minimize: bool, has_clock: bool
 ) -> Simulation:
+    """With no `start`, episodes begin in any state that has a feasible action."""
     f = process.functions
     process.runner.prepare(np.inf)
     available = _available_throughout(process, time_limit) if has_clock else process.leading_to(process.feasible)
+    feasible = np.asarray(available.any(axis=1))
+    if start is None:
+        start = feasible / feasible.sum() if feasible.any() else np.ones(len(feasible))
     starts = np.flatnonzero(start)
-    if len(stuck := starts[~np.asarray(available.any(axis=1))[starts]]):
+    if len(stuck := starts[~feasible[starts]]):
         raise ProblemError(
             f"An episode cannot start in state {f.states[int(stuck[0])]!r}: no policy is feasible there."
         )
