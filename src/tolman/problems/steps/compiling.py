@@ -1,5 +1,6 @@
 """Compiles a model's functions once there is enough work to repay it, and checks the result against Python."""
 
+import copy
 import math
 import warnings
 from typing import Any, NamedTuple, NoReturn
@@ -133,7 +134,7 @@ class StepRunner:
         f = self.functions
         room, longest, n_measures = together * f.n_shocks, f.most_outcomes, len(f.measures) * measuring
         buffer = outcomes.empty_buffer(room, len(f.uncounted), n_measures)
-        possible = ShockTable(*map(np.copy, self._shocks)) if f.chance_by_state else self._shocks
+        possible = copy.deepcopy(self._shocks) if f.chance_by_state else self._shocks
         window, ends = np.array([-1, 0, 0, t, 0, f.n_shocks]), np.zeros(1, np.bool_)
 
         @np.errstate(all="ignore")  # as in compiled code
