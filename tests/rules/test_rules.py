@@ -11,6 +11,8 @@ from tolman.core.labels import Listed
 from tolman.data.state_columns import StateColumn
 from tolman.rules.growing import TreeSearch
 from tolman.rules.policy import RulePolicy
+from tolman.rules.tree import NO, YES, Condition, DecisionTree, TreeNode
+from tolman.rules.wording import rule_text, simplified
 
 RNG = np.random.default_rng(0)
 ODD = "it's `odd`, and > 1"
@@ -70,6 +72,35 @@ def test_of_typed_rules_the_first_that_applies_decides():
     for text in ("x < 2", "x <= y", "x <= 2 or y > 1", "x <= 'a'", "x > 1 and x == 'a'", "f(x) > 1", "x >"):
         with pytest.raises(ValueError, match=r"row 0.*not a rule"):
             tolman.load_policy(pl.DataFrame({"when": [text], "action": [1]}))
+
+
+def random_tree(rng, depth):
+    """Tests recur along a path, and each sends empty cells its own way, or nowhere."""
+    if not depth:
+        return TreeNode(int(rng.integers(3)))
+    sides = random_tree(rng, depth - 1), random_tree(rng, depth - 1)
+    return TreeNode(
+        -1, Condition(int(rng.integers(2)), float(rng.integers(3))), sides, [YES, NO, None][rng.integers(3)]
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rules_as_saved_or_as_shown_decide_alike_where_cells_are_empty(seed):
+    policy = RulePolicy(numbers(2), ACTIONS, DecisionTree.of(random_tree(np.random.default_rng(seed), 4)))
+    cases = pl.DataFrame(list(itertools.product([0, 1, 2, 3, None], repeat=2)), ["x0", "x1"], orient="row")
+    for table in policy.to_frame(), policy.rules, policy.rules.reverse():
+        assert tolman.load_policy(table).act_on(cases).tolist() == policy.act_on(cases).tolist()
+
+
+def test_an_empty_cell_goes_on_to_the_next_typed_rule():
+    rules = {"when": ["y > 2 and x <= 1", "x > 1", "(y <= 0 or y is empty)"], "action": [1, 2, 3]}
+    cases = {"x": [5, 0, None, None], "y": [None, None, None, 3]}
+    assert tolman.load_policy(pl.DataFrame(rules)).act_on(cases).tolist() == [2, 3, 3, None]
+
+
+def test_a_rule_shows_each_column_once_from_its_lower_bound_to_its_upper():
+    path = [Condition(0, 9, or_empty=True), Condition(1, 5), Condition(0, 7), Condition(0, 2, (), False, True)]
+    assert rule_text(simplified(path), numbers(2)) == "x0 > 2 and x0 <= 7 and x1 <= 5"
 
 
 def test_rules_from_a_spreadsheet_may_have_capitals_and_decimal_commas(tmp_path):

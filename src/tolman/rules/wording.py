@@ -37,14 +37,15 @@ def rule_text(path: Sequence[Condition], columns: Sequence[StateColumn]) -> str:
 
 
 def simplified(path: Sequence[Condition]) -> list[Condition]:
-    """Without the thresholds that a later one on the same column and side implies."""
-
-    def implies(later: Condition, earlier: Condition) -> bool:
-        if (later.column, later.holds, earlier.members) != (earlier.column, earlier.holds, ()):
-            return False
-        return (later.threshold <= earlier.threshold) == later.holds and later.or_empty <= earlier.or_empty
-
-    return [each for k, each in enumerate(path) if not any(implies(later, each) for later in path[k + 1 :])]
+    """The same rule, column by column, with only the tightest lower bound and then the tightest upper one."""
+    conditions = []
+    for column in dict.fromkeys(each.column for each in path):
+        own = [each for each in path if each.column == column]
+        lower, upper = ([each for each in own if not each.members and each.holds == side] for side in (False, True))
+        kept = sorted(lower)[-1:] + sorted(upper)[:1] + [each for each in own if each.members]
+        or_empty = all(each.or_empty for each in own)
+        conditions += dict.fromkeys(each._replace(or_empty=or_empty) for each in kept)
+    return conditions
 
 
 def quoted(name: str) -> str:
@@ -156,15 +157,28 @@ def _subtree(rules: list[tuple[list[Condition], int]]) -> TreeNode:
     """Test the first rule's first condition, and go on with what remains of each rule on either side."""
     if not rules or not rules[0][0]:
         return TreeNode(rules[0][1] if rules else NO_ACTION)
-    test = rules[0][0][0]._replace(holds=True, or_empty=False)
+    first = rules[0][0][0]
+    test = first._replace(holds=True, or_empty=False)
 
     def is_same(condition: Condition) -> bool:
         return condition._replace(holds=True, or_empty=False) == test
 
-    def given(holds: bool) -> TreeNode:
-        possible = [rule for rule in rules if all(each.holds == holds for each in filter(is_same, rule[0]))]
-        return _subtree([([each for each in path if not is_same(each)], action) for path, action in possible])
+    def takes_empty(path: list[Condition]) -> bool:
+        return all(each.or_empty for each in path if each.column == test.column)
 
-    with_empty = [each.holds for path, _ in rules for each in path if is_same(each) and each.or_empty]
-    empty_side = None if not with_empty else YES if with_empty[0] else NO
+    def given(answer: bool) -> TreeNode:
+        """Where empty cells go this way too, a condition that tells them from the other cases is still open."""
+        remaining = []
+        for path, action in rules:
+            settled = [each for each in path if is_same(each)]
+            if answer == empty_answer:
+                settled = [each for each in settled if each.or_empty == (each.holds == answer)]
+            if all(each.holds == answer for each in settled):
+                remaining.append(([each for each in path if each not in settled], action))
+        return _subtree(remaining)
+
+    empty_answer = (
+        first.holds == first.or_empty if first.or_empty or any(takes_empty(path) for path, _ in rules) else None
+    )
+    empty_side = None if empty_answer is None else YES if empty_answer else NO
     return TreeNode(NO_ACTION, test, (given(True), given(False)), empty_side)
