@@ -38,7 +38,7 @@ def rule_text(path: Sequence[Condition], columns: Sequence[StateColumn]) -> str:
 
 def simplified(path: Sequence[Condition]) -> list[Condition]:
     """The same rule, column by column, with only the tightest lower bound and then the tightest upper one."""
-    conditions = []
+    conditions: list[Condition] = []
     for column in dict.fromkeys(each.column for each in path):
         own = [each for each in path if each.column == column]
         lower, upper = ([each for each in own if not each.members and each.holds == side] for side in (False, True))
