@@ -3,11 +3,12 @@
 Several modules rely on Numba's internals, so pyproject.toml pins its minor version. What each module buys:
 
 - `compiled`: Methods on named tuples, inlined, so parts compose at no cost. Loops without reference counts, which are
-  three times as fast. Relies on `AttributeTemplate`, `BaseNamedTuple`, the `_nrt` option, `Dispatcher._cache`.
+  three times as fast. Relies on `AttributeTemplate`, `BaseNamedTuple`, `TupleModel`, the `_nrt` option, and a
+  dispatcher's `_cache` and `_numba_type_`.
 - `cache`: A disk cache that notices edits in other files and damage, and loads without importing the compiler.
   Relies on `FunctionCache` and its private members, `serialize.dumps`, `rtsys.initialize`, `magic_tuple`.
-- `inlining`: Shorter compilation: a method is optimised once, and not again in each caller. Relies on
-  `Compiler.__init__`, the private finalising methods of `JITCodeLibrary`.
+- `inlining`: Shorter compilation: a function is optimised once, and not again in each caller. Relies on
+  `Compiler.__init__`, `ConfigStack`, the codegen's `_library_class`, the private methods of `JITCodeLibrary`.
 - `callback`: Calls to Python from a compiled loop, at a tenth of the cost of `objmode`. Relies on `PythonAPI`,
   `call_conv.return_exc`, how the dispatcher recognises named tuples.
 - `c_functions`: Kernels that call a user's function by address, and so stay in the disk cache. Relies on
@@ -31,6 +32,6 @@ When the pin is raised:
    `tests/api/test_checking.py` the diagnostics, and `tests/control` and `tests/problems` users' functions.
 2. Run `benchmarks/learning.py` before and after. No test notices if inlining or `_nrt=False` stops having its effect:
    the loop only gets several times slower.
-3. Time a first `tolman train chain sarsa` with an empty NUMBA_CACHE_DIR, before and after. It gets slower if Numba no
-   longer calls the methods that `inlining` overrides.
+3. Run `python -m benchmarks.everything "train auto"` before and after. Its cold start gets slower if Numba no longer
+   calls the methods that `inlining` overrides.
 """

@@ -19,11 +19,13 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core.datamodel import default_manager, models
+from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import overload_method, register_jitable
 
 from tolman.jit.cache import DiskCache, is_ours, pin_source
-from tolman.jit.inlining import InlineOnly
+from tolman.jit.inlining import InlineOnly, QuickCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -64,12 +66,13 @@ def _inline_options(definition: Any) -> dict[str, Any]:
 
 def compile_user_function(function: Function) -> Function:
     """Compile a user's function, for compiled callers only. It has bounds checks, and is not kept on disk."""
-    return cast(Function, numba.njit(**_COMMON_OPTIONS, boundscheck=True, no_cpython_wrapper=True)(function))
+    options = {**_COMMON_OPTIONS, "boundscheck": True, "no_cpython_wrapper": True, "pipeline_class": QuickCompiler}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Compile a function now, so that kernels can call its `.address` without being compiled again for it."""
-    return numba.cfunc(signature, error_model="numpy")(function)
+    return numba.cfunc(signature, error_model="numpy", pipeline_class=QuickCompiler)(function)
 
 
 def part(cls: Class) -> Class:
@@ -107,14 +110,30 @@ def python_source(value: object) -> object:
 def _kernel(function: Function, **options: Any) -> Function:
     if JIT_DISABLED:
         return function
-    dispatcher = numba.njit(nogil=True, **_COMMON_OPTIONS, **options)(function)
-    if is_ours(function):
-        dispatcher._cache = DiskCache(function)
+    not_inherited = {"fastmath": False, "forceinline": False}  # or the first caller's would hold for all
+    options = {**_COMMON_OPTIONS, **not_inherited, "nopython": True, "nogil": True, **options}
+    if not is_ours(function):
+        return cast(Function, numba.jit(**options)(function))
+    dispatcher = _Kernel(function, targetoptions=options, pipeline_class=QuickCompiler)
+    dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
 
 
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """A kernel gets machine code of its own only if Python calls it. Compiled callers take in its intermediate code."""
+
+    @functools.cached_property
+    def _callee(self) -> Any:
+        options = {**self.targetoptions, "no_cpython_wrapper": True}
+        return CPUDispatcher(self.py_func, targetoptions=options, pipeline_class=InlineOnly)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._callee._numba_type_
+
+
 @functools.cache
-def _alias(cls: type, name: str) -> str:
+def _alias(context: Any, cls: type, name: str) -> str:
     """Register a method under a name of its own, since Numba has one namespace for the methods of all named tuples."""
     method, alias = getattr(cls, name), f"_{name}_{id(cls)}"
 
@@ -123,7 +142,21 @@ def _alias(cls: type, name: str) -> str:
         return method
 
     overload_method(types.BaseNamedTuple, alias, jit_options=_inline_options(cls), strict=False)(implementation)
+    context.refresh()
     return alias
+
+
+class _PartModel(models.TupleModel):  # type: ignore[misc]
+    """A part is passed whole. Numba would take it apart into hundreds of numbers at each call, and rebuild it."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type() if self.fe_type.instance_class in _parts else super().get_argument_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value if self.fe_type.instance_class in _parts else super().as_argument(builder, value)
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value if self.fe_type.instance_class in _parts else super().from_argument(builder, value)
 
 
 class _PartMethods(AttributeTemplate):  # type: ignore[misc]
@@ -135,10 +168,9 @@ class _PartMethods(AttributeTemplate):  # type: ignore[misc]
         cls = part_type.instance_class
         if cls not in _parts or not inspect.isfunction(getattr(cls, name, None)):
             return None
-        alias = _alias(cls, name)
-        self.context.refresh()
-        return self.context.resolve_getattr(part_type, alias)
+        return self.context.resolve_getattr(part_type, _alias(self.context, cls, name))
 
 
 infer_getattr(_PartMethods)
+default_manager.register(types.NamedTuple, _PartModel)
 types.BaseNamedTuple.__bool__ = lambda _: True  # else Numba takes a part without fields for no `self` at all
