@@ -1,263 +1,222 @@
-"""Times every verb, agent and method, through the command line and Python, at a usual size and ten times it.
+"""Times each verb through the command line and Python, at a usual size and at ten times it. It needs Linux.
 
-Run: python -m benchmarks.everything [WORD ...] [--warm]
+Run: python -m benchmarks.everything [WORD ...] [--all] [--warm] [--cpu]
 
-A cold start has an empty cache of compiled code; `--warm` leaves it out. The Python time is that of a second call.
-Peak memory is the command's, at the larger size. Words pick the cases whose names contain them.
+Words pick the cases whose names contain them. `--all` adds every other agent and method. A cold start has an empty
+cache of compiled code, and `--warm` leaves it out. Times are wall seconds, and `--cpu` adds CPU seconds in brackets.
 """
 
+import argparse
 import contextlib
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from runpy import run_path
+from pathlib import Path
 from typing import NamedTuple
 
-import polars as pl
-
-import tolman
 from benchmarks import inputs
 from benchmarks.timing import once, table, versions
-from tolman import backgammon
 from tolman.api.names import AGENTS
 from tolman.planning.methods import METHODS
 
-
-class Case(NamedTuple):
-    name: str
-    size: int
-    unit: str
-    command: str
-    call: Callable
-    prepare: Callable = lambda n: None
-
-
-LAUNCHER = """
-import atexit, re, sys
+COMMAND = """
+import atexit, re
 from tolman.cli.main import main
 atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
 main()
 """
-"""A child's own peak of memory. The one that `wait` reports starts from its parent's."""
+"""It prints its own peak of memory. The one that `wait` reports starts from its parent's."""
 
-MAP = "warehouse.map --with slip=0.1 --with step_reward=-0.01"
-ON_VECTORS = {"dqn": 2000, "fitted-q": 500, "fit-and-plan": 500, "dimension-reduction": 500, "true-online-sarsa": 10**5}
-ON_VECTORS |= dict.fromkeys(("cma-es", "reinforce", "power", "random-search", "contest"), 10**5)
-
+PYTHON = """
+import os, runpy, sys, time
+import polars as pl
+import tolman
+from tolman import backgammon
+from tolman.jit import notice
 
 def warehouse():
     return tolman.load("warehouse.map", slip=0.1, step_reward=-0.01)
 
+def arguments(path, names):
+    return dict(zip(names.split(), map(runpy.run_path(path).get, names.split())))
 
-def solving(name, size, options, **arguments):
-    return Case(
-        f"solve, {name}",
-        size,
-        "cells",
-        f"solve {MAP} {options}",
-        lambda n: tolman.solve(warehouse(), **arguments),
-        inputs.warehouse,
-    )
+notice.even_in_a_pipe = True
+for n in sys.argv[2:]:
+    os.chdir("../" + n)
+    wall, cpu = time.perf_counter(), time.process_time()
+    exec(sys.argv[1].format(n=n))
+    print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
+
+MAP = "warehouse.map --with slip=0.1 --with step_reward=-0.01"
+BARGE = "dynamics cost x0 u_init bounds"
+ON_VECTORS = {"dqn": 2000, "fitted-q": 500, "fit-and-plan": 500, "dimension-reduction": 500, "ppo": 10**4, "sac": 500}
+ON_VECTORS |= dict.fromkeys(("true-online-sarsa", "cma-es", "reinforce", "power", "random-search", "contest"), 10**5)
+USUAL_AGENTS = "auto", "q-learning", "dqn", "ppo", "sac", "cma-es", "bayes-adaptive"
+
+
+class Case(NamedTuple):
+    """In the command and in the Python, {n} is the size. `prepare` writes the files for a size."""
+
+    name: str
+    size: int
+    unit: str
+    prepare: Callable | None
+    command: str
+    python: str
+
+
+def solving(name, size, options, keywords):
+    python = f"tolman.solve(warehouse(), {keywords})"
+    return Case(f"solve, {name}", size, "cells", inputs.warehouse, f"solve {MAP} {options}", python)
 
 
 def training(agent):
-    vectors = agent in ON_VECTORS
-    steps = ON_VECTORS.get(agent, 1000 if agent == "bayes-adaptive" else 10**5)
-
-    def call(n):
-        return tolman.train("Acrobot-v1" if vectors else warehouse(), agent, steps=n)
-
-    command = f"train {'Acrobot-v1' if vectors else MAP} {agent} --steps {{n}}"
-    return Case(f"train {agent}", steps, "steps", command, call, lambda n: inputs.warehouse(400))
-
-
-def optimize(n):
-    barge = run_path("barge.py")
-    return tolman.optimize_trajectory(*map(barge.get, ("dynamics", "cost", "x0", "u_init")), bounds=barge["bounds"])
-
-
-def recede(n):
-    dynamics, cost, x0, u_init = map(run_path("barge.py").get, ("dynamics", "cost", "x0", "u_init"))
-    return tolman.steer(
-        tolman.receding_horizon(dynamics, cost, x0, u_init, bounds=(-1, 1)), dynamics, cost, x0, steps=n
-    )
-
-
-def fit_values(n):
-    return tolman.fit_values(*map(run_path("barge.py").get, ("dynamics", "cost", "states", "controls")))
+    steps = ON_VECTORS.get(agent, 300 if agent == "bayes-adaptive" else 10**5)
+    world = "MountainCarContinuous-v0" if agent == "sac" else "Acrobot-v1"
+    named, loaded = (world, repr(world)) if agent in ON_VECTORS else (MAP, "warehouse()")
+    command, python = f"train {named} {agent} --steps {{n}}", f"tolman.train({loaded}, '{agent}', steps={{n}})"
+    return Case(f"train {agent}", steps, "steps", lambda n: inputs.warehouse(400), command, python)
 
 
 def imitating(method):
-    def call(n):
-        return tolman.imitate("demos.npz", method=method)
-
-    return Case(f"imitate, {method}", 100, "samples", f"imitate demos.npz --method {method}", call, inputs.spirals)
+    command, python = f"imitate demos.npz --method {method}", f"tolman.imitate('demos.npz', method='{method}')"
+    return Case(f"imitate, {method}", 100, "samples", inputs.spirals, command, python)
 
 
 def inferring(method):
-    def call(n):
-        return tolman.infer_reward(warehouse(), "log.csv", method=method)
-
     command = f"infer-reward {MAP} log.csv --method {method}"
-    return Case(f"infer-reward, {method}", 100, "cells", command, call, inputs.expert_log)
+    python = f"tolman.infer_reward(warehouse(), 'log.csv', method='{method}')"
+    return Case(f"infer-reward, {method}", 100, "cells", inputs.expert_log, command, python)
 
 
-def cases():
-    yield solving("auto", 40_000, "")
-    yield solving("total", 40_000, "--discount 1", discount=1)
-    yield solving("average", 4000, "--average", average=True)
-    yield solving("100 steps", 10_000, "--horizon 100", horizon=100)
+# fmt: off
+def usual_cases():
+    yield solving("discounted", 40_000, "", "")
+    yield solving("total", 40_000, "--discount 1", "discount=1")
+    yield solving("average", 4000, "--average", "average=True")
+    yield Case("solve, from CSV", 40_000, "cells", inputs.model_table, "solve model.csv", "tolman.solve('model.csv')")
+    yield Case("solve, `from_step`", 4000, "states", inputs.reservoir,
+               "solve dam.py:make", "tolman.solve('dam.py:make')")
+    yield Case("solve, `from_rates`", 2500, "states", inputs.workshop,
+               "solve workshop.py:make --average", "tolman.solve('workshop.py:make', average=True)")
+    yield Case("solve, with a limit", 400, "states", inputs.reservoir, "solve dam.py:make --subject-to spill=0.3",
+               "tolman.solve('dam.py:make', subject_to=dict(spill=0.3))")
+    yield Case("what-if, four values", 400, "states", inputs.reservoir, "what-if dam.py:make --vary head=0,0.2,0.5,1",
+               "tolman.what_if('dam.py:make', head=[0, 0.2, 0.5, 1])")
+    yield Case("evaluate", 40_000, "cells", inputs.saved_policy,
+               f"evaluate policy.tolman {MAP}", "tolman.evaluate('policy.tolman', warehouse())")
+    yield Case("explain", 400, "states", inputs.dam_policy,
+               "explain policy.tolman dam.py:make", "tolman.explain('policy.tolman', 'dam.py:make')")
+    yield Case("act", 100_000, "rows", inputs.dam_cases, "act policy.tolman cases.csv -o acted.csv",
+               "tolman.load_policy('policy.tolman').act_on(pl.read_csv('cases.csv'))")
+    yield Case("solve, and export as C", 10_000, "cells", inputs.warehouse,
+               f"solve {MAP} -o policy.c", "tolman.solve(warehouse()).policy.save('policy.c')")
+    yield from map(training, USUAL_AGENTS)
+    yield Case("compare", 20, "seeds", None, "compare windy-grid --agent sarsa --seeds {n} --steps 1e5",
+               "tolman.compare('windy-grid', 'sarsa', seeds={n}, steps=10**5)")
+    yield Case("improve, a table", 5000, "episodes", inputs.shop_log, "improve log.csv", "tolman.improve('log.csv')")
+    yield Case("improve, 21 columns", 10_000, "rows", inputs.loans, "improve log.csv --state x*,region",
+               "tolman.improve('log.csv', state='x*,region')")
+    yield Case("identify, and a free run", 2000, "rows", inputs.recording,
+               "identify run.csv --state x,v --control push --test run.csv",
+               "tolman.identify('run.csv', state='x,v', control='push').free_run('run.csv')")
+    yield Case("lqr, continuous", 10, "states", inputs.springs, "lqr springs.py --Q 1 --R 1 --continuous",
+               "tolman.lqr(**arguments('springs.py', 'A B'), Q=1, R=1, continuous=True)")
+    yield Case("optimize-trajectory", 500, "steps", inputs.barge,
+               "optimize-trajectory barge.py", f"tolman.optimize_trajectory(**arguments('barge.py', '{BARGE}'))")
+    yield Case("optimize-trajectory, with limits", 500, "steps", inputs.barge, "optimize-trajectory canal.py",
+               f"tolman.optimize_trajectory(**arguments('canal.py', '{BARGE} state_bounds'))")
+    yield Case("align", 500, "samples", inputs.spirals, "align demos.npz", "tolman.align('demos.npz')")
+    yield imitating("auto")
+    yield inferring("max-margin")
+
+
+def other_cases():
+    yield solving("100 steps", 10_000, "--horizon 100", "horizon=100")
     for method in list(METHODS)[1:]:
-        yield solving(method, 400 if method == "linear-programming" else 4000, f"--method {method}", method=method)
-    yield Case(
-        "solve, from CSV", 40_000, "cells", "solve model.csv", lambda n: tolman.solve("model.csv"), inputs.model_table
-    )
-    yield Case(
-        "solve, with a report",
-        40_000,
-        "cells",
-        f"solve {MAP} --report r.html",
-        lambda n: tolman.write_report(tolman.solve(warehouse()), "r.html"),
-        inputs.warehouse,
-    )
-    yield Case(
-        "evaluate",
-        40_000,
-        "cells",
-        f"evaluate policy.tolman {MAP}",
-        lambda n: tolman.evaluate("policy.tolman", warehouse()),
-        inputs.saved_policy,
-    )
-    yield Case(
-        "look-ahead",
-        40_000,
-        "cells",
-        f"look-ahead {MAP} values.csv",
-        lambda n: tolman.look_ahead(warehouse(), pl.read_csv("values.csv")["value"]),
-        inputs.values,
-    )
-    yield Case(
-        "sample",
-        1000,
-        "episodes",
-        "sample inventory --episodes {n} -o log.csv",
-        lambda n: tolman.sample("inventory", episodes=n),
-    )
-    yield from map(training, ["auto", *AGENTS])
-    yield Case(
-        "compare",
-        20,
-        "seeds",
-        "compare windy-grid --agent sarsa --seeds {n} --steps 1e5",
-        lambda n: tolman.compare("windy-grid", "sarsa", seeds=n, steps=10**5),
-    )
-    yield Case("improve", 5000, "episodes", "improve log.csv", lambda n: tolman.improve("log.csv"), inputs.shop_log)
-    yield Case("fit-q", 50, "episodes", "fit-q log.csv", lambda n: tolman.fit_q("log.csv"), inputs.cart_log)
-    yield Case(
-        "identify",
-        2000,
-        "rows",
-        "identify run.csv --state x,v --control push",
-        lambda n: tolman.identify("run.csv", state="x,v", control="push"),
-        inputs.recording,
-    )
-    yield Case(
-        "lqr",
-        10,
-        "states",
-        "lqr springs.py --Q 1 --R 1",
-        lambda n: tolman.lqr(*map(run_path("springs.py").get, "AB"), 1, 1),
-        inputs.springs,
-    )
-    yield Case("optimize-trajectory", 500, "steps", "optimize-trajectory barge.py", optimize, inputs.barge)
-    yield Case(
-        "receding-horizon", 100, "steps", "receding-horizon barge.py --steps {n}", recede, lambda n: inputs.barge(30)
-    )
-    yield Case("fit-values", 1000, "states", "fit-values barge.py", fit_values, inputs.barge)
-    yield Case("align", 500, "samples", "align demos.npz", lambda n: tolman.align("demos.npz"), inputs.spirals)
-    yield from map(imitating, ["auto", "clone", "mixture", "track"])
-    yield from map(inferring, ["max-margin", "projection", "linear-programme", "max-entropy"])
-    yield Case("airshow", 10, "flights", "airshow --flights {n}", lambda n: tolman.airshow(flights=n))
-    yield Case(
-        "backgammon train",
-        500,
-        "games",
-        "backgammon train --games {n} --against none -o p.tolman",
-        lambda n: backgammon.train(n),
-    )
-    yield Case(
-        "backgammon match",
-        200,
-        "games",
-        "backgammon match pretrained random --games {n}",
-        lambda n: backgammon.match(backgammon.Player.pretrained(), "random", games=n),
-    )
-    yield Case("study", 5, "runs", "study cliff --set runs={n}", None)
+        size = 400 if method == "linear-programming" else 4000
+        yield solving(method, size, f"--method {method}", f"method='{method}'")
+    yield Case("solve, with a report", 40_000, "cells", inputs.warehouse,
+               f"solve {MAP} --report r.html", "tolman.write_report(tolman.solve(warehouse()), 'r.html')")
+    for suffix in "py", "onnx", "sql":
+        yield Case(f"solve, and export as .{suffix}", 10_000, "cells", inputs.warehouse,
+                   f"solve {MAP} -o policy.{suffix}", f"tolman.solve(warehouse()).policy.save('policy.{suffix}')")
+    yield Case("look-ahead", 40_000, "cells", inputs.values, f"look-ahead {MAP} values.csv",
+               "tolman.look_ahead(warehouse(), pl.read_csv('values.csv')['value'])")
+    yield Case("sample", 1000, "episodes", None,
+               "sample inventory --episodes {n} -o log.csv", "tolman.sample('inventory', episodes={n})")
+    yield from (training(agent) for agent in AGENTS if agent not in USUAL_AGENTS)
+    yield Case("fit-q", 50, "episodes", inputs.cart_log, "fit-q log.csv", "tolman.fit_q('log.csv')")
+    yield Case("lqr, discrete", 10, "states", inputs.springs,
+               "lqr springs.py --Q 1 --R 1", "tolman.lqr(**arguments('springs.py', 'A B'), Q=1, R=1)")
+    yield Case("receding-horizon", 100, "steps", lambda n: inputs.barge(30), "receding-horizon barge.py --steps {n}",
+               f"given = arguments('barge.py', '{BARGE}')\n"
+               "tolman.steer(tolman.receding_horizon(**given), *list(given.values())[:3], steps={n})")
+    yield Case("fit-values", 1000, "states", inputs.barge, "fit-values barge.py",
+               "tolman.fit_values(*arguments('barge.py', 'dynamics cost states controls').values())")
+    yield from map(imitating, ["clone", "mixture", "track"])
+    yield from map(inferring, ["projection", "linear-programme", "max-entropy"])
+    yield Case("airshow", 10, "flights", None, "airshow --flights {n}", "tolman.airshow(flights={n})")
+    yield Case("backgammon train", 500, "games", None,
+               "backgammon train --games {n} --against none -o p.tolman", "backgammon.train({n})")
+    yield Case("backgammon match", 200, "games", None, "backgammon match pretrained random --games {n}",
+               "backgammon.match(backgammon.Player.pretrained(), 'random', games={n})")
+# fmt: on
 
 
-def command(text, **environment):
-    """Its seconds, and its peak memory in MB."""
-
-    def run():
-        call = [sys.executable, "-c", LAUNCHER, *shlex.split(text)]
-        environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
-        child = subprocess.run(call, env=os.environ | environment, capture_output=True, text=True)
-        if child.returncode:
-            raise RuntimeError(f"failed: {child.stderr.splitlines()[-1]}")
-        return int(child.stdout.split()[-1]) / 1024
-
-    timing = once(run)
-    return timing.wall, timing.result
+def child(folder, cache, *arguments, may_compile=False):
+    """Run Python in a new process, and again if it compiled. Returns its wall and CPU seconds, and its output."""
+    environment = os.environ | cache | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    call, before = [sys.executable, "-c", *map(str, arguments)], os.times()
+    wall, _, done = once(lambda: subprocess.run(call, cwd=folder, env=environment, capture_output=True, text=True))
+    if done.returncode:
+        raise RuntimeError(f"failed: {done.stderr.splitlines()[-1]}")
+    if "Compiling" in done.stderr and not may_compile:
+        return child(folder, cache, *arguments, may_compile=True)
+    return (wall, sum(os.times()[2:4]) - sum(before[2:4])), done.stdout.splitlines()
 
 
-def measured(case, cold):
-    row = [case.name, f"{case.size:,} {case.unit}"]
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for n in (case.size, 10 * case.size):
-            case.prepare(n)
-            text = case.command.format(n=n)
-            if n == case.size:
-                with ThreadPoolExecutor(1) as other_core:
-                    other_core.submit(command, text)  # fills the usual cache meanwhile
-                    row.append(command(text, NUMBA_CACHE_DIR=folder)[0] if cold else "")
-                if case.call:
-                    case.call(n)
-            seconds, megabytes = command(text)
-            row += [seconds, once(lambda: case.call(n)).wall if case.call else ""]  # noqa: B023
-    return [*row, round(megabytes)]
+def measured(case, cold, root):
+    """The times of a cold command, and of a warm command and a second call at each size. Then the peak in MB."""
+    small, large = sizes = case.size, 10 * case.size
+    cache = {"NUMBA_CACHE_DIR": str(root)} if cold else {}
+    for n in sizes:
+        (root / str(n)).mkdir()
+        with contextlib.chdir(root / str(n)):
+            case.prepare and case.prepare(n)
+
+    def command(n, **options):
+        return child(root / str(n), cache, COMMAND, *shlex.split(case.command.format(n=n)), **options)
+
+    first = command(small, may_compile=True)[0] if cold else None
+    (small_command, _), (large_command, lines) = command(small), command(large)
+    calls = child(root / str(small), cache, PYTHON, case.python, small, small, large)[1]
+    small_call, large_call = (tuple(map(float, line.split())) for line in calls[-2:])
+    return [first, small_command, small_call, large_command, large_call], round(int(lines[-1]) / 1024)
 
 
-def attempted(case, cold):
+def row(case, options):
     try:
-        return measured(case, cold)
-    except (RuntimeError, ValueError) as error:
+        with tempfile.TemporaryDirectory() as root:
+            times, megabytes = measured(case, not options.warm, Path(root))
+    except RuntimeError as error:
         return [case.name, error]
-
-
-def single_calls():
-    def row(name, policy, observation):
-        with tempfile.TemporaryDirectory() as folder:
-            policy.save(f"{folder}/p")
-            loading = once(lambda: tolman.load_policy(f"{folder}/p"))
-        loading.result(observation)
-        return [name, 1e3 * loading.wall, 1e3 * once(lambda: [loading.result(observation) for _ in range(1000)]).wall]
-
-    yield row("a table of a million states", tolman.solve(tolman.load("forest", size=10**6)).policy, 5)
-    for agent in ("sarsa", "dqn", "cma-es"):
-        yield row(f"{agent} on Acrobot", tolman.train("Acrobot-v1", agent, steps=5000).policy, [1, 0, 1, 0, 0, 0])
+    form = "{:.2g} ({:.2g})" if options.cpu else "{:.2g}"
+    return [case.name, f"{case.size:,} {case.unit}", *(form.format(*t) if t else "" for t in times), megabytes]
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    for flag in "--all", "--warm", "--cpu":
+        parser.add_argument(flag, action="store_true")
+    options = parser.parse_args()
+    cases = [*usual_cases(), *(other_cases() if options.all or options.words else ())]
+    chosen = [case for case in cases if not options.words or any(word in case.name for word in options.words)]
     versions()
-    words = [word for word in sys.argv[1:] if word != "--warm"]
-    chosen = [case for case in cases() if not words or any(word in case.name for word in words)]
-    header = ["Case", "Size", "cold, s", "command, s", "Python, s", "× 10: command", "× 10: Python", "peak MB"]
-    table(header, (attempted(case, "--warm" not in sys.argv) for case in chosen))
-    if not words or "policy" in words:
-        table(["Policy", "load, ms", "one call, µs"], single_calls())
+    header = ["Case", "Size", "Cold", "Command", "Python", "× 10: command", "× 10: Python", "Peak MB"]
+    table(header, (row(case, options) for case in chosen))
