@@ -65,6 +65,13 @@ def test_a_speed_limit_costs_what_slsqp_finds():
     assert plan.cost == pytest.approx(slsqp(20, lambda X, U: np.r_[2 - X[:, 1], 3 - U, 3 + U]), rel=1e-6)
 
 
+def test_bounds_alone_give_the_plan_of_the_constrained_solver():
+    """The Riccati step keeps them by active sets. With any other limit, the interior-point method does."""
+    alone, general = planned(bounds=(-1, 1)), planned(bounds=(-1, 1), state_bounds=(-100, 100))
+    assert abs(alone.controls).max() == 1
+    assert general.controls == pytest.approx(alone.controls, abs=1e-3)
+
+
 @pytest.mark.parametrize("supplied", [False, True])
 def test_constraints_and_rates_cost_what_slsqp_finds(supplied):
     def slack(X, U):
@@ -158,6 +165,10 @@ def test_a_plan_says_when_it_leaves_the_recordings():
     with pytest.warns(UserWarning, match="recordings' range.*x0 reaches"):
         assert "untested" in tolman.optimize_trajectory(model, to_one, [0], np.zeros(30), bounds=(-1, 1)).warnings
     assert not tolman.optimize_trajectory(model, to_one, [0], np.zeros(30), bounds=(-0.1, 0.1)).warnings
+    by_name = tolman.optimize_trajectory(model, to_one, [0], np.zeros(30), bounds={"u0": (None, 0.1)})
+    assert by_name.controls.max() == 0.1
+    with pytest.raises(tolman.SettingError, match="x0"):
+        tolman.optimize_trajectory(model, to_one, [0], np.zeros(30), state_bounds={"x": (0, 1)})
 
 
 @pytest.mark.parametrize("hard", [False, True])

@@ -39,6 +39,12 @@ def test_two_ways_that_curve_alike_share_a_trend(tmp_path):
     assert min(abs(policy(x)[0] - np.linalg.norm(x)) for x in rng.uniform(-0.9, 0.9, (300, 4))) > 0.2
 
 
+def test_the_compiled_mean_is_that_of_the_arrays():
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    policy = tolman.imitate(x, np.c_[abs(x[:, 0]), x[:, 1] ** 2], components=3, act="mean")
+    assert np.array([policy(row) for row in x]) == pytest.approx(policy.rule.components.mean(x))
+
+
 def test_two_ways_round_a_corner():
     """From a single start, EM leaves components across the corner, whose actions lie between the two ways."""
     rng = np.random.default_rng(0)

@@ -71,3 +71,11 @@ def long_run_mean(P, r):
     for _ in range(20):
         P = P @ P
     return P @ r
+
+
+def pairs_of(best):
+    """The pair that each state chooses, or -1 if it has none."""
+    mdp, pair = best.mdp, np.full(best.mdp.n_states, -1)
+    chosen = mdp.action == best.policy.choice[mdp.state]
+    pair[mdp.state[chosen]] = np.flatnonzero(chosen)
+    return pair

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -70,6 +71,16 @@ def test_a_function_that_draws_at_random_is_simulated():
     found = tolman.evaluate(lambda s: rng.integers(4), "FrozenLake-v1", seed=1)
     assert not found.exact
     assert found.lower - 0.005 < tolman.evaluate(None, "FrozenLake-v1").value < found.upper + 0.005
+
+
+def test_the_value_within_the_time_limit_is_the_same_on_a_model_and_an_environment():
+    best, stepped = tolman.solve("FrozenLake-v1"), gymnasium.Wrapper(gymnasium.make("FrozenLake-v1"))
+    exact, simulated = (
+        tolman.train(problem, "td", policy=best, steps=100, time_limit=30, evaluation_episodes=1000).evaluation
+        for problem in ("FrozenLake-v1", stepped)
+    )
+    assert simulated.value_within_time_limit == simulated.value
+    assert simulated.lower < exact.value_within_time_limit < simulated.upper < exact.value
 
 
 def test_a_horizon_replaces_the_time_limit_of_an_environment():

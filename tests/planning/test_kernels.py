@@ -62,7 +62,7 @@ def test_sweeping_only_stale_states_reaches_the_optimal_values(relaxation):
 def test_a_deterministic_policy_has_the_same_chain_as_its_weights():
     for seed in range(10):
         mdp = random_model(seed)
-        rows, pair, states = rows_of(mdp), tolman.solve(mdp, discount=0.9).pair, np.arange(mdp.n_states)
+        rows, pair, states = rows_of(mdp), oracles.pairs_of(tolman.solve(mdp, discount=0.9)), np.arange(mdp.n_states)
         weights = np.bincount(pair[pair >= 0], minlength=len(mdp.action)).astype(float)
         picked, mixed = rows.under_policy(pair), rows.under_mixed_policy(weights)
         assert np.array_equal(picked.matrix(states).toarray(), mixed.matrix(states).toarray())

@@ -33,7 +33,7 @@ FAMILIES = {
 def test_values_and_policy_are_within_the_bound(family, arrange):
     s, a, P, R, discount = arrange(FAMILIES[family]())
     best = tolman.solve(tolman.MDP.from_pairs(s, a, P, R), discount=discount, tol=1e-6)
-    earned = spsolve((sparse.eye(P.shape[1]) - discount * P[best.pair]).tocsc(), R[best.pair])
+    earned = spsolve((sparse.eye(P.shape[1]) - discount * P[oracles.pairs_of(best)]).tocsc(), R[oracles.pairs_of(best)])
     assert abs(best.values - earned).max() <= best.error_bound + 1e-8
     assert (R + discount * P @ earned - earned[s]).max() <= 2 * best.error_bound * (1 - discount) + 1e-10
 
@@ -164,8 +164,8 @@ def test_the_chance_of_crossing_a_wide_lake_is_proven_and_earned(side, frozen):
     """Policies that tie with the best can wander here for 1e14 steps and more."""
     lake = tolman.load("FrozenLake-v1", desc=generate_random_map(side, frozen, seed=1))
     best = tolman.solve(lake, discount=1, tol=1e-6)
-    P = sparse.diags_array(1.0 * ~lake.terminal) @ lake.P[best.pair]
-    earned = spsolve((sparse.eye(lake.n_states) - (1 - 1e-13) * P).tocsc(), lake.reward[best.pair])
+    P = sparse.diags_array(1.0 * ~lake.terminal) @ lake.P[oracles.pairs_of(best)]
+    earned = spsolve((sparse.eye(lake.n_states) - (1 - 1e-13) * P).tocsc(), lake.reward[oracles.pairs_of(best)])
     assert abs(best.values - earned).max() <= best.error_bound + 1e-8
     assert (tolman.solve(lake, horizon=3000, discount=1).values <= best.values + best.error_bound).all()
 

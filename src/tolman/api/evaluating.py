@@ -45,6 +45,8 @@ class Evaluation(ProblemResult):
     ----------
     value : float
         Under `criterion`; a cost if `minimize`. It is infinite if the policy may meet an infeasible state.
+    value_within_time_limit : float
+        The same before the problem's time limit. A simulation counts that in `value`, and an exact value does not.
     lower, upper : float
         Proven bounds on `value` if it is exact, and otherwise a 95% interval.
     exact : bool
@@ -106,6 +108,11 @@ class Evaluation(ProblemResult):
     @property
     def average(self) -> bool:
         return self.criterion.kind == "average"
+
+    @property
+    def value_within_time_limit(self) -> float:
+        limited = None if self._behaviour is None else self._behaviour.within_time_limit
+        return self.value if limited is None else limited
 
     @property
     def behaviour(self) -> Behaviour | None:

@@ -94,6 +94,13 @@ class BoundWindow:
         if self._table is not None and self.changes and len(self._table[0]) != self.count:
             raise ProblemError(f"{self.name} has {len(self._table[0]):,} rows, and the plan has {self.count:,}.")
 
+    def inside(self, values: Floats, steps: Floats | float) -> Floats:
+        """A row for each time, moved inward so that differences over these steps never call a function out of bounds."""
+        if not self.finite:
+            return values
+        margin = np.minimum(2 * steps, (self.high - self.low) / 2)
+        return np.minimum(np.maximum(values, self.low + margin), self.high - margin)
+
     def clip(self, values: Floats) -> Floats:
         """A row for each time, within its bounds."""
         return np.clip(values, self.low, self.high)

@@ -8,7 +8,7 @@ from tolman.control.objective import results
 from tolman.control.plant import Plant
 from tolman.core.arrays import Bools, Floats
 from tolman.core.user_functions import UserFunction
-from tolman.models.jacobians import STEPS, difference_steps, linearized, within_bounds
+from tolman.models.jacobians import STEPS, difference_steps, linearized
 from tolman.models.stepping import FunctionStepper
 
 
@@ -79,9 +79,8 @@ class Constraints:
     def jacobians(self, X: Floats, U: Floats, start_time: int) -> Floats:
         """∂c/∂(x, u)"""
         if self.function is not None:
-            layout, bounds, rows = self.plant.layout, self.plant.bounds, len(U) + self.at_end
-            within = within_bounds(U, bounds.low, bounds.high, self.steps[layout.n :])
-            stepper = FunctionStepper(self.function)
+            layout, stepper, rows = self.plant.layout, FunctionStepper(self.function), len(U) + self.at_end
+            within = self.plant.bounds.inside(U, self.steps[layout.n :])
             held, own = np.concatenate([within, within[-1:]])[:rows], self.G[:rows, len(self.linear) :]
             G = linearized(stepper, X[:, : layout.n], held, start_time, self.steps, len(self.function.out))
             own[..., : layout.n], own[..., layout.size :] = G[..., : layout.n], G[..., layout.n :]
@@ -90,8 +89,8 @@ class Constraints:
     def curvature(self, X: Floats, U: Floats, start_time: int, multipliers: Floats) -> tuple[Floats, bool]:
         """The convex part of the Hessian of Σ λ g at each step, and whether it has a concave part too."""
         assert self.function is not None
-        layout, bounds, steps = self.plant.layout, self.plant.bounds, self.steps * STEPS[2] / STEPS[1]
-        within = within_bounds(U, bounds.low, bounds.high, steps[layout.n :])
+        layout, steps = self.plant.layout, self.steps * STEPS[2] / STEPS[1]
+        within = self.plant.bounds.inside(U, steps[layout.n :])
         H = cost_expansion(self.function, X, np.concatenate([within, within[-1:]]), start_time, steps, multipliers)[0]
         binding = multipliers.any(axis=1)
         values, vectors = np.linalg.eigh(np.nan_to_num(H[binding]) * steps * steps[:, None])  # free of units

@@ -110,7 +110,7 @@ class IterativeLQR:
 
     def improve(self, passes: int, tol: float) -> None:
         """After a `shift`, bring the plan up to date. A pass that saves just what it predicted needs no check."""
-        self._iterate(passes, tol, trusting=True)
+        self._iterate(passes, tol, skips_check=True)
 
     def violation(self) -> float:
         return 0.0
@@ -121,10 +121,10 @@ class IterativeLQR:
 
     def descend(self, passes: int, tol: float) -> bool:
         """Make at most `passes`. True once the predicted reduction is less than `tol` times the cost."""
-        return self._iterate(passes, tol, trusting=False)
+        return self._iterate(passes, tol, skips_check=False)
 
     @np.errstate(all="ignore")  # a trial step may overflow, and is then not taken
-    def _iterate(self, passes: int, tol: float, *, trusting: bool) -> bool:
+    def _iterate(self, passes: int, tol: float, *, skips_check: bool) -> bool:
         damping = 0.0
         for _ in range(passes):
             if self._age % 200 in (0, 3, 12, 48):  # most of the trajectory's change comes early
@@ -139,9 +139,9 @@ class IterativeLQR:
                 self.concave = damping > _CONCAVE
                 return True
             step = self._line_search(reduction)
-            if trusting and step == 1 and not damping:
-                surprise = self.costs[-2] - self.costs[-1] - reduction
-                if surprise**2 <= reduction * self._negligible(tol):
+            if skips_check and step == 1 and not damping:
+                mismatch = self.costs[-2] - self.costs[-1] - reduction
+                if mismatch**2 <= reduction * self._negligible(tol):
                     return True
             if step == 0 and reduction <= self._rounding(stages):
                 return True

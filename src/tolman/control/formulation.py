@@ -20,7 +20,7 @@ from tolman.core.errors import ProblemError, SettingError, unknown
 from tolman.core.user_functions import UserFunction, user_function
 from tolman.jit.capture import is_time
 from tolman.models.dynamics import Dynamics
-from tolman.models.jacobians import STEPS, linearized, within_bounds
+from tolman.models.jacobians import STEPS, linearized
 from tolman.models.stepping import FunctionStepper, StateLayout, Stepper, finite, vector
 
 Cost: TypeAlias = Callable[[Floats, Floats, int], float] | Callable[[Floats, Floats], float]
@@ -136,8 +136,8 @@ class ControlProblem:
             return Constraints(plant, state_bounds, None, np.zeros(0, np.bool_), at_end=False)
         function = user_function("constraints", self.constraints, "x, u, t", self.x0, u, None)
         # A constraint limits the control if, at some time and at or near the first state, other controls change it.
-        wobble = np.cos(np.arange(self.u_init.size) + 1.0).reshape(self.u_init.shape)
-        trials = [plant.bounds.clip(u + size * wobble) for size in (0, 1, -1, 1e3, -1e3)]
+        perturbation = np.cos(np.arange(self.u_init.size) + 1.0).reshape(self.u_init.shape)
+        trials = [plant.bounds.clip(u + size * perturbation) for size in (0, 1, -1, 1e3, -1e3)]
         on_control = np.zeros(len(function.out), np.bool_)
         for x in (self.x0, _nearby(self.x0, u, plant.bounds)[0]):
             first, *others = (results(function, np.tile(x, (steps, 1)), U) for U in trials)
@@ -190,7 +190,7 @@ def sequence(name: str, rows: Any, width: str = "m") -> Floats:
 def _nearby(x: Floats, u: Floats, bounds: BoundWindow) -> tuple[Floats, Floats]:
     """A point off the start, which is often all zeros and so hides most mistakes."""
     x, u = (v + 0.01 * np.cos(np.arange(len(v))) ** 2 for v in (x, u))
-    return x, within_bounds(u[None], bounds.low, bounds.high, np.full(len(u), STEPS[2]))[0]
+    return x, bounds.inside(u[None], STEPS[2])[0]
 
 
 def _require_close(name: str, given_results: Any, differenced: dict[str, Floats]) -> None:

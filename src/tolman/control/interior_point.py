@@ -1,6 +1,6 @@
 """A linear-quadratic problem with inequalities, by a primal-dual interior-point method (Rao, Wright and Rawlings).
 
-Each inequality c + G z ≤ 0 may be broken by v ≥ 0 at a price w v, so there is always a solution. With its slack
+Each inequality c + G z ≤ 0 may be broken by v ≥ 0 at a penalty of w v, so there is always a solution. With its slack
 s = v − c − G z and its multiplier 0 < λ < w, the central path is s λ = v (w − λ) = μ. A Newton step towards it is a
 problem without inequalities, with H + GᵀD G in place of H, and so one Riccati pass.
 
@@ -20,7 +20,7 @@ _TO_BOUNDARY, _LEAST_CENTRING = 0.995, 0.005
 _COLD, _WARM = 0.3, 3e-3  # how far inside its limit a slack starts, in the limit's unit
 _MOST_COLD, _MOST_WARM = 100, 15  # iterations
 _PROXIMAL = 1e-11  # bounds D, and with it the gains
-SLACK, EXCESS, MULTIPLIER, ROOM, WEIGHT, FORCE, STEP = COLUMNS = range(7)
+SLACK, EXCESS, MULTIPLIER, COMPLEMENT, CURVATURE, GRADIENT, STEP = COLUMNS = range(7)
 
 
 @part
@@ -29,7 +29,7 @@ class Inequalities(NamedTuple):
 
     c: Floats
     G: Floats
-    prices: Floats
+    penalties: Floats
     units: Floats
     scale: float  # the usual cost of a step
     point: Floats  # (T + 1, limits, 7): s, v, λ, w − λ, D, the term in g, and the step in λ
@@ -39,21 +39,21 @@ class Inequalities(NamedTuple):
         """Start on the central path, with the last multipliers if `warm`."""
         mu = depth**2 * self.scale
         for t in range(len(self.c)):
-            for k in range(len(self.prices)):
-                c, price, at = self.c[t, k], self.prices[k], self.point[t, k]
+            for k in range(len(self.penalties)):
+                c, penalty, at = self.c[t, k], self.penalties[k], self.point[t, k]
                 multiplier = max(at[MULTIPLIER] * warm, mu / max(-c, depth * self.units[k]))
-                at[MULTIPLIER] = min(multiplier, price * (1 - depth)) if c > -np.inf else 0.0
-                at[SLACK], at[ROOM] = max(-c, mu / at[MULTIPLIER]), price - at[MULTIPLIER]
-                at[EXCESS] = max(mu / at[ROOM], c if at[MULTIPLIER] > price / 2 else 0.0)
+                at[MULTIPLIER] = min(multiplier, penalty * (1 - depth)) if c > -np.inf else 0.0
+                at[SLACK], at[COMPLEMENT] = max(-c, mu / at[MULTIPLIER]), penalty - at[MULTIPLIER]
+                at[EXCESS] = max(mu / at[COMPLEMENT], c if at[MULTIPLIER] > penalty / 2 else 0.0)
 
     def gap(self) -> tuple[float, int]:
         """The duality gap, and the number of its terms."""
         total, count = 0.0, 0
         for t in range(len(self.c)):
-            for k in range(len(self.prices)):
+            for k in range(len(self.penalties)):
                 if self.c[t, k] > -np.inf:
                     at, count = self.point[t, k], count + 2
-                    total += at[SLACK] * at[MULTIPLIER] + at[EXCESS] * at[ROOM]
+                    total += at[SLACK] * at[MULTIPLIER] + at[EXCESS] * at[COMPLEMENT]
         return total, max(count, 1)
 
     def condense(self, t: int, mu: float, H: Floats, g: Floats, into_H: Floats, into_g: Floats) -> None:
@@ -62,29 +62,29 @@ class Inequalities(NamedTuple):
             into_g[i] = g[i]
             for j in range(len(g)):
                 into_H[i, j] = H[i, j]
-        for k in range(len(self.prices)):
+        for k in range(len(self.penalties)):
             if self.c[t, k] > -np.inf:
                 at, G = self.point[t, k], self.G[t, k]
-                below, above = 1 / at[MULTIPLIER], 1 / at[ROOM]
+                below, above = 1 / at[MULTIPLIER], 1 / at[COMPLEMENT]
                 softness = _PROXIMAL * self.units[k] ** 2 / self.scale
-                at[WEIGHT] = 1 / (at[SLACK] * below + at[EXCESS] * above + softness)
-                at[FORCE] = at[WEIGHT] * (self.c[t, k] + mu * (below - above))
+                at[CURVATURE] = 1 / (at[SLACK] * below + at[EXCESS] * above + softness)
+                at[GRADIENT] = at[CURVATURE] * (self.c[t, k] + mu * (below - above))
                 for i in range(len(g)):
                     if G[i] != 0:
-                        into_g[i] += (at[MULTIPLIER] + at[FORCE]) * G[i]
+                        into_g[i] += (at[MULTIPLIER] + at[GRADIENT]) * G[i]
                         for j in range(len(g)):
-                            into_H[i, j] += at[WEIGHT] * G[i] * G[j]
+                            into_H[i, j] += at[CURVATURE] * G[i] * G[j]
 
     def longest_step(self, mu: float) -> float:
         """Find the step in λ that goes with z, and how much of the whole step keeps s, v, λ and w − λ positive."""
         fastest = _TO_BOUNDARY
         for t in range(len(self.c)):
-            for k in range(len(self.prices)):
+            for k in range(len(self.penalties)):
                 if self.c[t, k] > -np.inf:
                     at = self.point[t, k]
-                    at[STEP] = at[FORCE] + at[WEIGHT] * dot(self.G[t, k], self.z[t])
+                    at[STEP] = at[GRADIENT] + at[CURVATURE] * dot(self.G[t, k], self.z[t])
                     slack, excess = self.changes(t, k, mu)
-                    room = at[MULTIPLIER] if at[STEP] < 0 else at[ROOM]
+                    room = at[MULTIPLIER] if at[STEP] < 0 else at[COMPLEMENT]
                     fastest = max(fastest, -slack / at[SLACK], -excess / at[EXCESS], abs(at[STEP]) / room)
         return _TO_BOUNDARY / fastest
 
@@ -92,17 +92,17 @@ class Inequalities(NamedTuple):
         """The steps in s and v."""
         at = self.point[t, k]
         slack = (mu - at[SLACK] * at[STEP]) / at[MULTIPLIER] - at[SLACK]
-        return slack, (mu + at[EXCESS] * at[STEP]) / at[ROOM] - at[EXCESS]
+        return slack, (mu + at[EXCESS] * at[STEP]) / at[COMPLEMENT] - at[EXCESS]
 
     def advance(self, mu: float, length: float) -> None:
         for t in range(len(self.c)):
-            for k in range(len(self.prices)):
+            for k in range(len(self.penalties)):
                 if self.c[t, k] > -np.inf:
                     at, (slack, excess) = self.point[t, k], self.changes(t, k, mu)
                     at[SLACK] += length * slack
                     at[EXCESS] += length * excess
                     at[MULTIPLIER] += length * at[STEP]
-                    at[ROOM] -= length * at[STEP]
+                    at[COMPLEMENT] -= length * at[STEP]
 
 
 @hot_kernel
@@ -116,7 +116,7 @@ def solve_with_limits(
     gap: float,
     warm: bool,
 ) -> float:
-    """Leave the solution in `limits.z` and its law in `riccati`. Returns the fall in cost: NaN if it has no floor.
+    """Leave the solution in `limits.z` and its law in `riccati`. Returns the reduction in cost: NaN if unbounded.
 
     `work` has the same dynamics as `stages`, and room for its costs. A warm start that is slow gives way to a cold one.
     """
@@ -137,8 +137,8 @@ def solve_with_limits(
             limits.advance(mu, length)
             now, centring = limits.gap()[0], max((1 - length) ** 2, _LEAST_CENTRING)
             if now <= gap and length > 0.99:
-                return _fall(stages, final, limits.z)
-    return _fall(stages, final, limits.z)
+                return _reduction(stages, final, limits.z)
+    return _reduction(stages, final, limits.z)
 
 
 @inline
@@ -153,7 +153,7 @@ def _follow(riccati: Riccati, F: Floats, z: Floats) -> None:
 
 
 @inline
-def _fall(stages: Stages, final: tuple[Floats, Floats], z: Floats) -> float:
+def _reduction(stages: Stages, final: tuple[Floats, Floats], z: Floats) -> float:
     total = _quadratic(final[0], final[1], z[-1])
     for t in range(len(z) - 1):
         total += _quadratic(stages.H[t], stages.g[t], z[t])

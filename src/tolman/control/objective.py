@@ -10,7 +10,7 @@ from tolman.control.derivatives import cost_expansion
 from tolman.core.arrays import Floats
 from tolman.core.user_functions import UserFunction
 from tolman.jit.compiled import hot_kernel
-from tolman.models.jacobians import difference_steps, within_bounds
+from tolman.models.jacobians import difference_steps
 from tolman.models.stepping import FunctionStepper, StateLayout, copy
 
 Expansion: TypeAlias = tuple[Floats, Floats, Floats, Floats]
@@ -87,7 +87,7 @@ class FunctionCost:
             flat = self.derivatives.out if self.streaming else results(self.derivatives, X, U, start_time)
             both = flat.reshape(-1, size + m + 1, size + m)
             return np.ascontiguousarray(both[:, :-1]), np.ascontiguousarray(both[:, -1])
-        within = within_bounds(U, self.bounds.low, self.bounds.high, self.steps[n:]) if self.bounds.finite else U
+        within = self.bounds.inside(U, self.steps[n:])
         H, g = cost_expansion(self.cost, X, within, start_time, self.steps)
         if self.bounds.finite:
             g += np.matvec(H[:, :, n:], U - within)

@@ -9,7 +9,7 @@ from tolman.control.bounds import BoundWindow
 from tolman.core.arrays import Floats
 from tolman.core.user_functions import UserFunction
 from tolman.jit.compiled import part
-from tolman.models.jacobians import difference_steps, linearized, within_bounds
+from tolman.models.jacobians import difference_steps, linearized
 from tolman.models.stepping import StateLayout, Stepper, shift_lags
 
 
@@ -50,6 +50,5 @@ class Plant:
         """Along a trajectory. Supplied ones are filled in one step at a time, by the backward pass."""
         if self.supplied is not None:
             return self.supplied.out.reshape(1, self.layout.size, -1)
-        if self.bounds.finite:
-            U = within_bounds(U, self.bounds.low, self.bounds.high, self.steps[self.layout.size :])
-        return linearized(self.dynamics, X, U, start_time, self.steps)
+        within = self.bounds.inside(U, self.steps[self.layout.size :])
+        return linearized(self.dynamics, X, within, start_time, self.steps)

@@ -37,9 +37,9 @@ class DisturbanceObserver:
         self.estimate[:] = 0.0
         self.errors.clear()
 
-    def observe(self, surprise: Floats) -> None:
-        """`surprise` is the state, less its prediction under the present estimate."""
-        self.errors.append(surprise + self.estimate)
+    def observe(self, innovation: Floats) -> None:
+        """`innovation` is the state, less its prediction under the present estimate."""
+        self.errors.append(innovation + self.estimate)
         if len(self.errors) == _RECENT:
             self.estimate += _GAIN * (np.sort(self.errors, axis=0)[_RECENT // 2] - self.estimate)
 
@@ -117,10 +117,8 @@ class RecedingHorizon(Policy):
     kind = "receding-horizon-policy"
 
     def __init__(self, problem: ControlProblem, passes: int, offset_free: bool) -> None:
-        self._problem, self._memory = (
-            problem,
-            EpisodeMemory(functools.partial(RecedingState, problem, passes, offset_free)),
-        )
+        self._problem = problem
+        self._memory = EpisodeMemory(functools.partial(RecedingState, problem, passes, offset_free))
 
     @property
     def violation(self) -> float:

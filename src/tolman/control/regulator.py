@@ -103,9 +103,8 @@ def regulator(
             raise SettingError("In continuous time, a horizon or anything that varies with time needs dt.")
         best = _in_continuous_time(stages, layout, allowed, states)
     else:
-        best = replace(
-            solved(stages if dt is None else sampled(stages, dt), layout, allowed, states, steps, (P, p)), dt=dt
-        )
+        discrete = stages if dt is None else sampled(stages, dt)
+        best = replace(solved(discrete, layout, allowed, states, steps, (P, p)), dt=dt)
     return _with_unclipped_range(best) if steps is None and np.isfinite(allowed).any() else best
 
 

@@ -1,7 +1,7 @@
 """Constrained trajectory optimisation: iterative LQR as sequential quadratic programming with an ℓ₁ penalty (Fletcher).
 
 Each pass solves its linear-quadratic problem under the linearised limits, and the line search lowers the cost plus a
-multiple of each violation. The price of a violation rises until there is none, or until it can fall no further.
+multiple of each violation. The penalty rises until there is no violation, or until that can fall no further.
 """
 
 from dataclasses import replace
@@ -17,8 +17,8 @@ from tolman.control.riccati import Stages
 from tolman.core.arrays import Floats, require_memory
 from tolman.jit.compiled import hot_kernel
 
-_GROWTH, _DEAREST = 10.0, 1e5  # of the price, which starts at the first plan's cost for one unit of a limit
-_ACTUATOR = 1e3  # how much dearer it is to break a bound on a control or on its rate
+_GROWTH, _MOST_PENALTY = 10.0, 1e5  # of the penalty, which starts at the first plan's cost for one unit of a limit
+_ACTUATOR = 1e3  # the factor on the penalty for a bound on a control or on its rate
 _TOLERANCE, _ROUGH = 5e-7, 1e-3
 _BINDING = 1e-6  # the share of the cost that one unit of a limit must be worth
 _PERTURB_EVERY = 5  # steps of a receding horizon, while its plan touches an obstacle
@@ -61,10 +61,12 @@ class ConstrainedLQR(IterativeLQR):
         self.work = Stages(
             self.z[None], np.zeros((1, 0)), np.zeros((steps, size, size)), np.zeros((steps, size)), -far, far
         )
-        self.units = self.first_prices = self.tolerances = np.ones(count)
+        self.units = self.base_penalties = self.tolerances = np.ones(count)
         self.at_obstacle = False
         self.history: list[float] = []  # the cost alone, after each pass
-        self.scale, self.dearness, self.tol, self.warm, self.mendable = 0.0, 1.0, _ROUGH, False, False
+        self.scale, self.penalty, self.tol = 0.0, 1.0, _ROUGH  # the first plan's cost, and the factor on all penalties
+        self.warm = False  # whether `point` holds the last pass's multipliers
+        self.is_recoverable = False  # whether the last pass predicted a clearly smaller violation
 
     def move_to(self, start_time: int) -> None:
         super().move_to(start_time)
@@ -87,19 +89,18 @@ class ConstrainedLQR(IterativeLQR):
         plan, bounds = super().solve(passes, tol), self.constraints.state_bounds
         costs = [first, *self.history[: len(plan.costs) - 1]]  # without those of a second try that was no better
         plan = replace(plan, cost=self._parts()[0], initial_cost=first, costs=np.array(costs))
-        plan = replace(plan, converged=plan.converged and self._is_feasible(), violation=self.violation())
-        return replace(plan, state_bounds=(bounds.low, bounds.high))
+        converged = plan.converged and self._is_feasible()
+        return replace(plan, converged=converged, violation=self.violation(), state_bounds=(bounds.low, bounds.high))
 
     def descend(self, passes: int, tol: float) -> bool:
-        """While a limit is broken, a rough minimum is enough to show that its price must rise."""
+        """While a limit is broken, a rough minimum is enough to show that the penalty must rise."""
         self.tol, most = tol, self.passes + passes
-        while (settled := super().descend(most - self.passes, tol)) and self._can_raise_price():
-            self.dearness *= _GROWTH
+        while (settled := super().descend(most - self.passes, tol)) and self._can_raise_penalty():
+            self.penalty *= _GROWTH
         return settled
 
     def improve(self, passes: int, tol: float) -> None:
-        self.history = []
-        self.tol = tol
+        self.history, self.tol = [], tol
         super().improve(passes, tol)
         while not self._is_feasible() and self.passes < _MOST_PASSES and not self.descend(1, tol):
             pass
@@ -119,20 +120,20 @@ class ConstrainedLQR(IterativeLQR):
         if stages.c.size:  # the first law about a guess
             return super()._sweep(stages, final, damping)
         (cost, c), G = self._parts(), self.constraints.jacobians(self.X, self.U, self.start_time)
-        F, prices = stages.F, self.dearness * self.first_prices
+        F, penalties = stages.F, self.penalty * self.base_penalties
         if (supplied := self.plant.supplied) is not None:
             F = results(supplied, self.X, self.U, self.start_time).reshape(-1, *F.shape[1:])
         stages, final = self._with_curvature(stages, final)
-        limits = Inequalities(c, G, prices, self.units, self.scale / len(self.U), self.point, self.z)
+        limits = Inequalities(c, G, penalties, self.units, self.scale / len(self.U), self.point, self.z)
         self.slack = 0.3 * min(max(self.tol, 1e-10), 1e-6) * max(abs(cost), 1e-4 * self.scale)
         stages, work = stages._replace(F=F), self.work._replace(F=F)
-        fall = solve_with_limits(self.riccati, stages, final, work, limits, damping, self.slack, self.warm)
-        self.warm = bool(np.isfinite(fall))
+        reduction = solve_with_limits(self.riccati, stages, final, work, limits, damping, self.slack, self.warm)
+        self.warm = bool(np.isfinite(reduction))
         if not self.warm:
             return np.nan
-        owed, left = _reweigh(limits, self.merit.weights)
-        self.costs[-1], self.mendable = cost + owed, left < 0.9 * owed
-        return fall + owed - left
+        violation, predicted = _update_weights(limits, self.merit.weights)
+        self.costs[-1], self.is_recoverable = cost + violation, predicted < 0.9 * violation
+        return reduction + violation - predicted
 
     def _with_curvature(self, stages: Stages, final: tuple[Floats, Floats]) -> tuple[Stages, tuple[Floats, Floats]]:
         """Add that of the user's constraints which bound in the last pass."""
@@ -150,14 +151,10 @@ class ConstrainedLQR(IterativeLQR):
         return self.concave or self.at_obstacle
 
     def _negligible(self, tol: float) -> float:
-        if not self._is_feasible() and self.mendable:
+        if not self._is_feasible() and self.is_recoverable:
             return -np.inf
-        rough = self._can_raise_price()
-        return (
-            max(tol, _ROUGH * rough) * abs(self.costs[-1] if rough else self._parts()[0])
-            + self.slack
-            + 1e-13 * abs(self.costs[-1])
-        )
+        wanted = max(tol, _ROUGH) * abs(self.costs[-1]) if self._can_raise_penalty() else tol * abs(self._parts()[0])
+        return wanted + self.slack + 1e-13 * abs(self.costs[-1])
 
     def _line_search(self, reduction: float) -> float:
         if step := super()._line_search(reduction):
@@ -167,8 +164,8 @@ class ConstrainedLQR(IterativeLQR):
     def _is_feasible(self) -> bool:
         return bool((self._parts()[1] <= self.tolerances).all())
 
-    def _can_raise_price(self) -> bool:
-        return self.dearness < _DEAREST and not self._is_feasible()
+    def _can_raise_penalty(self) -> bool:
+        return self.penalty < _MOST_PENALTY and not self._is_feasible()
 
     def _choose_units(self) -> None:
         """Each constraint's unit is its size, or its change in a step, where it comes closest to being broken."""
@@ -178,8 +175,8 @@ class ConstrainedLQR(IterativeLQR):
         sizes = np.maximum(np.abs(c), np.abs(np.gradient(c, axis=0)))
         largest = np.where(sizes.any(axis=0), sizes.max(axis=0), 1.0)
         self.units = np.where(sizes[closest] > 1e-4 * largest, sizes[closest], largest)
-        self.scale, self.dearness = abs(cost) or 1.0, 1.0
-        self.first_prices = np.where(self.constraints.on_actuator, _ACTUATOR, 1.0) * self.scale / self.units
+        self.scale, self.penalty = abs(cost) or 1.0, 1.0
+        self.base_penalties = np.where(self.constraints.on_actuator, _ACTUATOR, 1.0) * self.scale / self.units
         self.tolerances = np.maximum(_TOLERANCE * np.minimum(self.units, 1.0), 1e-11 * self.units)
 
     def _parts(self) -> tuple[float, Floats]:
@@ -187,12 +184,12 @@ class ConstrainedLQR(IterativeLQR):
 
 
 @hot_kernel
-def _reweigh(limits: Inequalities, weights: Floats) -> tuple[float, float]:
+def _update_weights(limits: Inequalities, weights: Floats) -> tuple[float, float]:
     """Keep each weight above its multiplier (Powell). Returns the weighted violation now, and after the linear step."""
     now = after = 0.0
     for t in range(len(weights)):
-        for k in range(len(limits.prices)):
-            wanted, linear = min(2 * limits.point[t, k, MULTIPLIER], limits.prices[k]), limits.c[t, k]
+        for k in range(len(limits.penalties)):
+            wanted, linear = min(2 * limits.point[t, k, MULTIPLIER], limits.penalties[k]), limits.c[t, k]
             weights[t, k] = max(wanted, (weights[t, k] + wanted) / 2)
             for i in range(limits.z.shape[1]):
                 linear += limits.G[t, k, i] * limits.z[t, i]

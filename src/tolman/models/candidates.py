@@ -22,8 +22,8 @@ MARGIN = 0.98  # a richer model is taken only if its error is below this share o
 
 _MOST_STEPS = 30_000  # while choosing; the chosen model is fitted to every step
 _ONE_STEP_SLACK = 0.005  # a penalty may raise the one-step error by at most this share
-_ASTRAY = 1.5  # a free run diverges if it leaves the recorded range by this many times its width
-_HARDER, _FAR_ASTRAY = 1.5, 10.0  # the same, for controls that are amplified by the first factor
+_DIVERGED = 1.5  # a free run diverges if it leaves the recorded range by this many times its width
+_AMPLIFICATION, _DIVERGED_IF_AMPLIFIED = 1.5, 10.0  # the same, for controls that are amplified by the first factor
 _SHRINKAGES = [10.0, 1.0, 0.1, 0.01]
 _MOST_WORK, _LONGEST_RUN = 2e8, 50_000  # in refining: multiplications for one Gauss-Newton step, and steps
 
@@ -66,13 +66,13 @@ class Candidate:
         return self.fitter.features.size() + 1
 
     @functools.cached_property
-    def fragility(self) -> float:
+    def extrapolation_ratio(self) -> float:
         """By what factor the short error grows when the model is fitted inside the data, and tested at their edge.
 
         Folds cannot show this if the recordings repeat one manoeuvre, which a flexible model then learns by heart.
         """
         if self.unrefined:
-            return self.unrefined.fragility
+            return self.unrefined.extrapolation_ratio
         if len(self.folds.edge_starts) < 10:
             return 1.0
         stepper = self.fitter.stepper(bases.fitted(self.fitter.features, self.fitter.inner, self.spec.penalty))
@@ -103,7 +103,7 @@ class Candidate:
     @functools.cached_property
     def diverges(self) -> bool:
         """Whether a held-out free run does."""
-        return not _stays_near(self.free_runs[0], self.fitter.steps.recordings, _ASTRAY)
+        return not _stays_near(self.free_runs[0], self.fitter.steps.recordings, _DIVERGED)
 
     def refinements(self) -> Iterator["Candidate"]:
         """The same model with each fit refined on the free runs of the other folds, ever more boldly."""
@@ -131,7 +131,9 @@ class Candidate:
         """Whether the final fit stays near the recordings from their start to their end, and under harder controls."""
         fitter, regression = self.final
         steps, stepper = fitter.steps, fitter.stepper(regression)
-        return _runs_stay_near(steps, stepper, 1.0, _ASTRAY) and _runs_stay_near(steps, stepper, _HARDER, _FAR_ASTRAY)
+        return _runs_stay_near(steps, stepper, 1.0, _DIVERGED) and _runs_stay_near(
+            steps, stepper, _AMPLIFICATION, _DIVERGED_IF_AMPLIFIED
+        )
 
     def _refinements(self, fitter: Fitter, prior: Regression, runs: Ints) -> Iterator[Regression]:
         """A fit for each shrinkage. A model that diverges is first refined on short pieces of the runs."""

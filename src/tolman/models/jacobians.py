@@ -16,12 +16,6 @@ _FACTOR, _ROUNDS, _MOST_ROWS = 81.0, 5, 100
 _OFFSETS = (-3.0, -1.0, 0.0, 1.0, 3.0)
 
 
-def within_bounds(U: Floats, low: Floats, high: Floats, steps: Floats) -> Floats:
-    """The controls, moved inward so that differences over these steps never call a function out of bounds."""
-    margin = np.minimum(2 * steps, (high - low) / 2)
-    return np.minimum(np.maximum(U, low + margin), high - margin)
-
-
 def difference_steps(
     function: Stepper,
     X: Floats,

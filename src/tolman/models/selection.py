@@ -34,7 +34,7 @@ _NONLINEAR_MARGIN = 0.95
 _PARSIMONY = 0.05  # twice as many weights must lower the error by 3.5%
 _FEEDBACK_BIAS = 1.25  # under feedback refinement also fits the controller, so it must gain this factor
 _POOR = 0.35  # of the short error
-_HOPELESS = 2.5  # a model with this many times the least error is not refined
+_MOST_TO_REFINE = 2.5  # a model with this many times the least error is not refined
 _MOST_RANKED_ROWS = 5000
 _CREEP = 0.01  # the speed below which dry friction fades, as a share of the usual speed
 _GROWTH, _DISTURBED = 1.1, 0.5  # the growth of a mode over the horizon, and the error of a free run of ten horizons
@@ -78,8 +78,8 @@ class ModelSelection:
         horizon = horizon or min(default_horizon(recordings), (typical - space.lags[0] * stride) // 2)
         horizon = max(horizon // stride, 1) * stride
         self.timings = list(_timings(recordings, space, cause, horizon, typical))
-        past = max(spec.lags * spec.stride for ladder in self.timings for spec in ladder)
-        self.folds = partition.folds(past, horizon, spare=any(ladder[0].delay < 0 for ladder in self.timings))
+        past = max(spec.lags * spec.stride for nested in self.timings for spec in nested)
+        self.folds = partition.folds(past, horizon, spare=any(nested[0].delay < 0 for nested in self.timings))
         count = min(_MOST_STARTS, max(5 * len(self.folds.starts) // horizon, 200))
         self._sampled = self.folds._replace(
             starts=spread(self.folds.starts, count), edge_starts=spread(self.folds.edge_starts, count // 2)
@@ -90,10 +90,10 @@ class ModelSelection:
 
     def choose(self) -> Candidate:
         space = self.space
-        by_timing = [self._with_best_lags(ladder) for ladder in self.timings]
+        by_timing = [self._with_best_lags(nested) for nested in self.timings]
         by_timing.sort(key=lambda each: (each.spec.stride, each.weights))
         linear = self._simplest(by_timing)
-        self._decide_how_to_judge(linear)
+        self._choose_validation(linear)
         if len(space.features) == len(FEATURES) and self.uses_free_runs and (stops := hard_stops(self.recordings)):
             stopped = self._candidate(replace(linear.spec, stops=stops))
             linear = self._simplest([linear, stopped], _NONLINEAR_MARGIN)
@@ -101,7 +101,9 @@ class ModelSelection:
         if not finalists or linear.short_error > EXACT:
             finalists += self._nonlinear(linear.spec)
         if self.uses_free_runs and len(space.penalties) > 1 and min(each.short_error for each in finalists) > EXACT:
-            finalists += [self._climb(map(self._keep, each.refinements()), 1) for each in self._worth_refining(linear)]
+            finalists += [
+                self._best_in_sequence(map(self._keep, each.refinements()), 1) for each in self._worth_refining(linear)
+            ]
         return self._best_bounded(finalists, linear)
 
     def error(self, candidate: Candidate) -> float:
@@ -112,18 +114,18 @@ class ModelSelection:
         if not self.uses_free_runs:
             return candidate.short_error
         mean = math.sqrt(candidate.short_error * min(candidate.free_run_error, 1.0))
-        doubt = _FEEDBACK_BIAS if self.feedback and candidate.unrefined else 1.0
-        return float(doubt * mean * candidate.fragility ** (1 / 3) * candidate.weights**_PARSIMONY)
+        bias = _FEEDBACK_BIAS if self.feedback and candidate.unrefined else 1.0
+        return float(bias * mean * candidate.extrapolation_ratio ** (1 / 3) * candidate.weights**_PARSIMONY)
 
     def trials(self) -> list[ScoredSpec]:
         return [ScoredSpec(spec, self.error(candidate)) for spec, candidate in self.tried.items()]
 
-    def _with_best_lags(self, ladder: list[ModelSpec]) -> Candidate:
+    def _with_best_lags(self, nested: list[ModelSpec]) -> Candidate:
         """A poor fit tries them all, since one control may act much later than another."""
-        best = self._climb(map(self._candidate, ladder), 2)
-        return self._simplest(map(self._candidate, ladder)) if best.short_error > _POOR else best
+        best = self._best_in_sequence(map(self._candidate, nested), 2)
+        return self._simplest(map(self._candidate, nested)) if best.short_error > _POOR else best
 
-    def _decide_how_to_judge(self, linear: Candidate) -> None:
+    def _choose_validation(self, linear: Candidate) -> None:
         """Under feedback, the true model of an unstable or much disturbed system does not follow the recordings freely.
 
         A model that does follow them has learned the controller's inverse, so free runs must then play no part.
@@ -158,7 +160,7 @@ class ModelSelection:
         counts = [spec.centres] if spec.centres else sorted({min(count, most) for count in CENTRES[kind]})
         widths = [self.space.bandwidth] if self.space.bandwidth else BANDWIDTHS[kind]
         few = self._simplest(self._candidate(replace(spec, centres=counts[0], bandwidth=width)) for width in widths)
-        return self._climb((self._candidate(replace(few.spec, centres=count)) for count in counts), 1)
+        return self._best_in_sequence((self._candidate(replace(few.spec, centres=count)) for count in counts), 1)
 
     def _with_friction(self, specs: list[ModelSpec], start: ModelSpec) -> list[Candidate]:
         rows, X = self.recordings.rows(0, start.stride), self.recordings.states
@@ -166,10 +168,12 @@ class ModelSelection:
         specs = [replace(each, features="friction", creep=creep) for each in specs if each.differences]
         return [self._simplest(map(self._candidate, specs))] if specs else []
 
-    def _polynomials(self, start: ModelSpec, ladder: list[ModelSpec]) -> list[Candidate]:
+    def _polynomials(self, start: ModelSpec, nested: list[ModelSpec]) -> list[Candidate]:
         """The best degree and number of products at the `start`. Then as many products, with other lags."""
         found = [
-            self._climb(self._growing(start, degree), 2) for degree in self.space.degrees if self._terms(start, degree)
+            self._best_in_sequence(self._growing(start, degree), 2)
+            for degree in self.space.degrees
+            if self._terms(start, degree)
         ]
         if not found:
             dense = replace(start, features="polynomial", degree=self.space.degrees[0])
@@ -177,12 +181,12 @@ class ModelSelection:
         best = self._simplest(found)
         degree, count = best.spec.degree, len(best.spec.terms)
         others = (
-            replace(each, terms=self._terms(each, degree)[:count]) for each in ladder if each.order >= start.order
+            replace(each, terms=self._terms(each, degree)[:count]) for each in nested if each.order >= start.order
         )
         retimed = (
             self._candidate(replace(each, features="polynomial", degree=degree)) for each in others if each.terms
         )
-        return [best, self._climb(retimed, 2)] if ladder else [best]
+        return [best, self._best_in_sequence(retimed, 2)] if nested else [best]
 
     def _growing(self, linear: ModelSpec, degree: int) -> Iterator[Candidate]:
         """Products are added in order of merit, twice as many at a time."""
@@ -208,7 +212,11 @@ class ModelSelection:
             for kind in self.space.features:
                 small = [each for each in group if each.spec.features == kind and n * each.weights <= MOST_WEIGHTS]
                 best = min(small, key=self.error, default=None)
-                if best and self.error(best) < _HOPELESS * min(map(self.error, group)) and not self._is_refined(best):
+                if (
+                    best
+                    and self.error(best) < _MOST_TO_REFINE * min(map(self.error, group))
+                    and not self._is_refined(best)
+                ):
                     yield best
 
     def _is_refined(self, candidate: Candidate) -> bool:
@@ -249,10 +257,10 @@ class ModelSelection:
         self.show(len(self.tried))
         return candidate
 
-    def _climb(self, ladder: Iterable[Candidate], patience: int) -> Candidate:
+    def _best_in_sequence(self, nested: Iterable[Candidate], patience: int) -> Candidate:
         """The best of ever richer candidates. The search ends once `patience` in a row have gained nothing."""
         seen: list[Candidate] = []
-        for candidate in ladder:
+        for candidate in nested:
             seen.append(candidate)
             best = self._simplest(seen)
             if best not in seen[-patience:] or best.short_error < EXACT:
@@ -287,12 +295,12 @@ def _timings(
         found = [0, cause.dead_time // stride, *[-1] * (cause.same_row and stride == 1 and typical > 3)]
         for delay in dict.fromkeys(found) if space.delay is None else [space.delay]:
             base = replace(space.base, features=own, stride=stride, gravity=gravity, delay=delay)
-            ladder = [replace(base, lags=order + max(delay, 0)) for order in space.lags]
+            nested = [replace(base, lags=order + max(delay, 0)) for order in space.lags]
             if delay < 0 and space.delay is None:
-                ladder = ladder[1:]  # the control of the row before stays an input
+                nested = nested[1:]  # the control of the row before stays an input
             kept = [
                 spec
-                for spec in ladder
+                for spec in nested
                 if (first and spec.order == space.lags[0] and delay == (space.delay or 0))
                 or (spec.lags * stride <= min(2, typical - horizon - (delay < 0)) and spec.order < most_lags)
                 or (

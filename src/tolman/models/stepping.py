@@ -53,9 +53,8 @@ class StateLayout:
 
     def control_change(self) -> Floats:
         """The matrix that takes (full state, u) to u less the last control."""
-        return np.eye(self.m, self.size + self.m, self.size) - np.eye(
-            self.m, self.size + self.m, self.last_control.start
-        )
+        identity = np.eye(self.size + self.m)
+        return identity[self.size :] - identity[self.last_control]
 
     def require(self, n: int, m: int) -> None:
         if (n, m) != (self.n, self.m):

@@ -40,13 +40,13 @@ def solve_average(rows: PairRows, options: SolverOptions, initial: Floats | None
     finer = replace(options, tol=options.tol / 8)
     own = component_gains(rows, component, inside, finer)
     bound, rounding_limited = float(own.bound.max()), bool((own.rounding_limited | (own.bound <= finer.tol)).all())
-    lasting = np.append(own.gain[component >= 0], [0.0] * int(ends))
-    if (spread := float(np.ptp(lasting))) <= 2 * bound:  # it does not matter where the process stays
-        if not has_one_gain and (single := solve_constant_gain(rows, options, initial)).bound <= max(
-            options.tol, 4 * bound
-        ):
-            return single
-        gain = np.full(len(component), lasting.min() + spread / 2)
+    gains = np.append(own.gain[component >= 0], [0.0] * int(ends))
+    if (spread := float(np.ptp(gains))) <= 2 * bound:  # it does not matter where the process stays
+        if not has_one_gain:
+            single = solve_constant_gain(rows, options, initial)
+            if single.bound <= max(options.tol, 4 * bound):
+                return single
+        gain = np.full(len(component), gains.min() + spread / 2)
         pair = np.where((own.pair < 0) & (rows.last_pair > rows.first_pair), rows.first_pair, own.pair)
         return SolverResult(gain, pair, bound + spread / 2, single.method, single.iterations, rounding_limited, gain)
 

@@ -158,21 +158,21 @@ def _simplest_first(lagrangian: _Lagrangian, mixture: BestMixture) -> Iterator[B
 def _one_policy(lagrangian: _Lagrangian, mixture: BestMixture) -> Floats:
     """The probability of each action in each state, and at each step of a horizon.
 
-    Each policy has a say in a state in proportion to its visits there. Where none goes, the prices decide.
+    Each policy's weight in a state is in proportion to its visits there. Where none goes, the prices decide.
     """
     fallback, n_actions = mixture.columns[-1].policy, lagrangian.mdp.n_actions
     require_memory("A policy that chooses at random", 16 * fallback.size * n_actions)
     mixed = [(share, column.policy) for share, column in zip(mixture.shares, mixture.columns, strict=True) if share > 0]
     visits = np.array([share * _visits(lagrangian.behaviour(choice)) for share, choice in mixed])
-    lasting, passing = (
+    counted, transient = (
         np.where(x > _NEGLIGIBLE * x.sum(axis=(0, -1), keepdims=True), x, 0) for x in visits.swapaxes(0, 1)
     )
-    say = np.where(lasting.any(axis=0), lasting, passing)
-    votes = [(choice, own) for (_, choice), own in zip(mixed, say, strict=True)]
+    weights = np.where(counted.any(axis=0), counted, transient)
+    weighted = [(choice, own) for (_, choice), own in zip(mixed, weights, strict=True)]
     probabilities = np.zeros((*fallback.shape, n_actions))
-    for choice, vote in [*votes, (fallback, np.where(say.any(axis=0), 0.0, 1.0))]:
-        where = np.nonzero((choice >= 0) & (vote > 0))
-        probabilities[(*where, choice[where])] += vote[where]
+    for choice, weight in [*weighted, (fallback, np.where(weights.any(axis=0), 0.0, 1.0))]:
+        where = np.nonzero((choice >= 0) & (weight > 0))
+        probabilities[(*where, choice[where])] += weight[where]
     total = probabilities.sum(axis=-1, keepdims=True)
     probabilities /= np.where(total > 0, total, 1)
     return probabilities

@@ -108,14 +108,6 @@ class Solution(ProblemResult):
         return self._values[0, :] if self.criterion.kind == "finite-horizon" else self._values
 
     @property
-    def pair(self) -> Ints:
-        """The pair that each state chooses, or -1 if it has none."""
-        chosen = self.mdp.action == self._choice[self.mdp.state]
-        pair = np.full(self.mdp.n_states, -1)
-        pair[self.mdp.state[chosen]] = np.flatnonzero(chosen)
-        return pair
-
-    @property
     def start_value(self) -> float:
         return start_value(self.mdp, self.values, self.gain)
 

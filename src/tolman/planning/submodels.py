@@ -78,12 +78,8 @@ def extract(
                     into.next_state[unsigned(n_outcomes)] = components.rank[after] - begin
                     into.probability[unsigned(n_outcomes)] = p
                     n_outcomes += 1
-            if (
-                gamma == 1
-                and last - first == 1
-                and rows.next_state[unsigned(first)] == s
-                and not rows.reward[unsigned(k)]
-            ):
+            loops = last - first == 1 and rows.next_state[unsigned(first)] == s
+            if gamma == 1 and loops and not rows.reward[unsigned(k)]:
                 leaving, n_outcomes = 1.0, n_outcomes - 1  # to loop for nothing is as good as to end
             if leaving:
                 into.next_state[unsigned(n_outcomes)], into.probability[unsigned(n_outcomes)] = end - begin, leaving
@@ -99,10 +95,7 @@ def extract(
 def extracted(room: PairRows, n: int, may_leave: bool) -> PairRows:
     """What `extract` wrote into `room`, for a component of n states. No kernel that allocates may call this."""
     first_pair, last_pair = room.first_pair[:n], room.last_pair[:n]
-    reward, first, last = (
-        room.reward[: last_pair[-1]],
-        room.first_outcome[: last_pair[-1]],
-        room.last_outcome[: last_pair[-1]],
-    )
+    pairs = last_pair[-1]
+    reward, first, last = room.reward[:pairs], room.first_outcome[:pairs], room.last_outcome[:pairs]
     next_state, probability = room.next_state[: last[-1]], room.probability[: last[-1]]
     return PairRows(first_pair, last_pair, reward, first, last, next_state, probability, may_leave, room.longest, False)

@@ -172,7 +172,7 @@ def _solve_directly(
 def _solve_component(model: PairRows, exits: Exits, gamma: float, tol: float, solver: ComponentSolver) -> int:
     """Find the solver's values, pairs and, with no discount, errors. Returns the sweeps done, or 0 if that failed."""
     n = len(model.first_pair)
-    if gamma == 1 and _settle_by_graph(model, exits, solver):
+    if gamma == 1 and _solve_by_graph(model, exits, solver):
         return 1
     if gamma == 1 and not can_leave(model, False, solver.error, solver.pair):
         return 0
@@ -182,7 +182,7 @@ def _solve_component(model: PairRows, exits: Exits, gamma: float, tol: float, so
 
 
 @inline
-def _settle_by_graph(model: PairRows, exits: Exits, solver: ComponentSolver) -> bool:
+def _solve_by_graph(model: PairRows, exits: Exits, solver: ComponentSolver) -> bool:
     """Where only leaving pays, and every way of leaving pays the same, the value is that if every policy leaves.
 
     This covers the states that reach a goal with probability 0 or 1. Returns whether it applied.

@@ -1,4 +1,4 @@
-"""Carries infeasibility back: a pair that may lead to an infeasible state is one too, as is a state with no other."""
+"""Propagates infeasibility: a pair that may lead to an infeasible state is one too, as is a state with no other."""
 
 import numpy as np
 
@@ -15,12 +15,12 @@ def feasible_pairs(state: Ints, first_outcome: Ints, next_state: Ints, ends: Boo
     first = np.r_[0, np.bincount(next_state, minlength=len(infeasible)).cumsum()]
     feasible, left = np.ones(len(state), np.bool_), np.bincount(state, minlength=len(infeasible))
     incoming = pair[stable_order(next_state.astype(np.int64))]
-    _carry_back(first, incoming, state.astype(np.int64, copy=False), infeasible, feasible, left)
+    _propagate(first, incoming, state.astype(np.int64, copy=False), infeasible, feasible, left)
     return feasible
 
 
 @kernel
-def _carry_back(first: Ints, incoming: Ints, state: Ints, infeasible: Bools, feasible: Bools, left: Ints) -> None:
+def _propagate(first: Ints, incoming: Ints, state: Ints, infeasible: Bools, feasible: Bools, left: Ints) -> None:
     """The pairs `incoming[first[s]:first[s + 1]]` may lead to s, and s has `left[s]` pairs that are still feasible."""
     waiting = [s for s in range(len(infeasible)) if infeasible[s]]
     while waiting:
