@@ -76,8 +76,8 @@ def test_a_function_that_draws_at_random_is_simulated():
 def test_the_value_within_the_time_limit_is_the_same_on_a_model_and_an_environment():
     best, stepped = tolman.solve("FrozenLake-v1"), gymnasium.Wrapper(gymnasium.make("FrozenLake-v1"))
     exact, simulated = (
-        tolman.train(problem, "td", policy=best, steps=100, time_limit=30, evaluation_episodes=1000).evaluation
-        for problem in ("FrozenLake-v1", stepped)
+        tolman.train(problem, "td", policy=best, steps=100, time_limit=30, evaluation_episodes=episodes).evaluation
+        for problem, episodes in (("FrozenLake-v1", None), (stepped, 1000))
     )
     assert simulated.value_within_time_limit == simulated.value
     assert simulated.lower < exact.value_within_time_limit < simulated.upper < exact.value

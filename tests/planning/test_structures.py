@@ -57,7 +57,7 @@ def test_the_result_is_the_same_on_any_number_of_threads(monkeypatch):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         found.append(tolman.solve(tolman.MDP.from_pairs(*model[:4])))
     assert all(np.array_equal(found[0].values, other.values) for other in found)
-    assert all(np.array_equal(found[0].pair, other.pair) for other in found)
+    assert all(np.array_equal(found[0].policy.choice, other.policy.choice) for other in found)
 
 
 @pytest.mark.parametrize("method", ["policy-iteration", "inexact-policy-iteration", "modified-policy-iteration"])

@@ -39,6 +39,7 @@ class Run(ProblemResult):
     policy_value, optimal_value : float
         The policy's expected return from the start, and the best possible, which is None without a model.
         On a model they count no time limit, and in a simulator `policy_value` does.
+        `evaluation.value_within_time_limit` counts it on both.
     evaluation : Evaluation
         How `policy_value` was found, with its bounds.
     mean_return, random_return : float
@@ -193,7 +194,10 @@ class Run(ProblemResult):
         return [first, self._evaluate(policy, discount, horizon=horizon, episodes=times * fewest)]
 
     def _evaluate(self, policy: Policy | None, discount: float, **how: Any) -> Evaluation:
-        found = evaluate(policy, self.problem, discount=discount, seed=self.seed, **how)
+        problem = self.problem
+        if isinstance(problem, MDP) and self.time_limit:
+            problem = problem.replace(time_limit=self.time_limit)
+        found = evaluate(policy, problem, discount=discount, seed=self.seed, **how)
         assert isinstance(found, Evaluation)  # a run's problem is never a log
         return found
 

@@ -95,7 +95,7 @@ class BoundWindow:
             raise ProblemError(f"{self.name} has {len(self._table[0]):,} rows, and the plan has {self.count:,}.")
 
     def inside(self, values: Floats, steps: Floats | float) -> Floats:
-        """A row for each time, moved inward so that differences over these steps never call a function out of bounds."""
+        """The rows moved inward, so that differences over these steps never call a function out of bounds."""
         if not self.finite:
             return values
         margin = np.minimum(2 * steps, (self.high - self.low) / 2)
