@@ -266,3 +266,17 @@ def test_steer_takes_a_result_and_a_saved_model(tmp_path):
     best = tolman.lqr(1, 1, 1, 1)
     run = tolman.steer(best, tmp_path / "model.tolman", lambda x, u, t: x[0] ** 2 + u[0] ** 2, [2.0], steps=40)
     assert run.cost == pytest.approx(4 * best.cost_to_go.item())
+
+
+def test_results_have_a_learned_models_names_and_the_length_of_its_step():
+    u = np.random.default_rng(0).normal(size=100).repeat(2)
+    recording = {"time": 5.0 * np.arange(200), "level": np.r_[0, u.cumsum()][:-1], "pump": u}
+    model = tolman.identify(recording, state="level", control="pump", features="linear", stride=2)
+
+    def cost(x, u, t):
+        return x[0] ** 2 + u[0] ** 2
+
+    law, plan = tolman.lqr(model, Q=1, R=1), tolman.optimize_trajectory(model, cost, [1], np.zeros(5))
+    for result in law, plan, tolman.steer(law, model, cost, [1], steps=5):
+        assert "2 rows of the recordings, a time of 10" in str(result)
+        assert [axes.lines[0].get_label() for axes in result.plot().axes] == ["level", "pump"]

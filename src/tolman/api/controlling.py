@@ -108,7 +108,7 @@ def lqr(
         warnings.warn(
             "The control that holds the target lies outside the bounds, so it will not be held.", stacklevel=2
         )
-    return best
+    return best.made_with(A)
 
 
 def optimize_trajectory(
@@ -206,7 +206,7 @@ def optimize_trajectory(
         notes.append(problem.dynamics.extrapolation(plan.states, plan.controls))
     for note in filter(None, notes):
         warnings.warn(note, stacklevel=2)
-    return replace(plan, warnings=" ".join(filter(None, notes)))
+    return replace(plan, warnings=" ".join(filter(None, notes))).made_with(problem.dynamics)
 
 
 def _failure(plan: OptimizedTrajectory, broken: str, exhausted: bool) -> str:

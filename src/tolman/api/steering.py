@@ -11,13 +11,13 @@ from tolman.api.loading import as_policy
 from tolman.control.formulation import Cost, cost_function, stepper_of
 from tolman.control.objective import results
 from tolman.control.receding import RecedingHorizon
+from tolman.control.result import ControlResult
 from tolman.core.aliases import PolicyLike
 from tolman.core.arrays import Floats, require_memory
 from tolman.core.errors import ProblemError, whole
 from tolman.core.files import PathLike
 from tolman.core.policy import Policy
 from tolman.core.progress import progress
-from tolman.core.records import Record
 from tolman.models.dynamics import DynamicsLike, as_dynamics
 from tolman.models.rollout import next_states, roll_out_python
 from tolman.models.stepping import vector
@@ -26,7 +26,7 @@ _ARRAY_OVERHEAD = 128  # bytes; each step's state and control are arrays of thei
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ClosedLoop(Record):
+class ClosedLoop(ControlResult):
     """One run under feedback, as `steer` returns it.
 
     Attributes
@@ -102,7 +102,7 @@ def steer(policy: PolicyLike, dynamics: DynamicsLike, cost: Cost, x0: ArrayLike,
         given.reset()
     act = given if isinstance(given, Policy) else lambda x, t: given(x)
     u0 = vector("The control", act(x.copy(), 0))  # its size is needed to compile the functions
-    stepper, layout = stepper_of(as_dynamics(dynamics), x, u0)
+    stepper, layout = stepper_of(dynamics := as_dynamics(dynamics), x, u0)
     step_cost = cost_function(cost, x, u0)
     require_memory(f"A run of {steps:,} steps", steps * (24 * (layout.size + layout.m) + 3 * _ARRAY_OVERHEAD))
 
@@ -120,4 +120,4 @@ def steer(policy: PolicyLike, dynamics: DynamicsLike, cost: Cost, x0: ArrayLike,
     violation, broken = given.limits_broken(X, U) if isinstance(given, RecedingHorizon) else (None, "")
     if note := broken and f"The run broke {broken}.":
         warnings.warn(note, stacklevel=2)
-    return ClosedLoop(X, U, total, violation, note)
+    return ClosedLoop(X, U, total, violation, note).made_with(dynamics)

@@ -13,10 +13,10 @@ from tolman.control.derivatives import SuppliedDerivatives
 from tolman.control.feedback import Feedback, FeedbackPolicy
 from tolman.control.objective import Objective
 from tolman.control.plant import Plant
+from tolman.control.result import ControlResult
 from tolman.control.riccati import Stages, backward, new_riccati, sizes_for
 from tolman.core.arrays import Floats, generator, require_memory
 from tolman.core.errors import ConvergenceError, ProblemError
-from tolman.core.records import Record
 from tolman.models.rollout import next_states, roll_out
 
 _STEP_SIZES = [0.5**halvings for halvings in range(10)]
@@ -29,7 +29,7 @@ _DOUBLINGS, _MINUS_INFINITY = 20, -1e100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class OptimizedTrajectory(Record):
+class OptimizedTrajectory(ControlResult):
     """A locally optimal trajectory, as `optimize_trajectory` returns it.
 
     Attributes

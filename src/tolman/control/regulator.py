@@ -10,10 +10,10 @@ from tolman.control.continuous import continuous_law, sampled
 from tolman.control.feedback import Feedback, FeedbackPolicy
 from tolman.control.modes import without_free_modes
 from tolman.control.quadratic import TrackingCost, blocks, matrices, rows, semidefinite, weights
+from tolman.control.result import ControlResult
 from tolman.control.riccati import Riccati, Stages, backward, new_riccati
 from tolman.core.arrays import Floats, floats
 from tolman.core.errors import ConvergenceError, ProblemError, SettingError, number, whole
-from tolman.core.records import Record
 from tolman.models.stepping import StateLayout
 
 _DOUBLINGS, _IMPROVEMENTS = 64, 60
@@ -24,7 +24,7 @@ _UNSTABLE = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Regulator(Record):
+class Regulator(ControlResult):
     """The optimal linear law, as `lqr` returns it.
 
     Attributes

@@ -1,6 +1,7 @@
 """Describes one run of a continuous system under feedback."""
 
 from tolman.api.steering import ClosedLoop
+from tolman.report.learned_model import model_facts
 from tolman.report.page import Page
 from tolman.report.wording import counted, figures, numbers
 from tolman.report.writing import Summary
@@ -11,12 +12,14 @@ def summary(run: ClosedLoop) -> Summary:
     facts = {"First state": numbers(run.states[0]), "Last state": numbers(run.states[-1])}
     if run.violation is not None:
         facts["Limits"] = run.warnings or "all kept"
-    return headline, facts
+    return headline, facts | model_facts(run.model)
 
 
 def page(run: ClosedLoop) -> Page:
     from tolman.report.trajectories import trajectory
 
     made = Page("A run under feedback", *summary(run), {"x0": numbers(run.states[0]), "steps": run.steps})
-    made.picture(trajectory(run.states, run.controls), "Each control was chosen in the state that had been reached.")
+    made.picture(
+        trajectory(run.states, run.controls, run.model), "Each control was chosen in the state that had been reached."
+    )
     return made

@@ -6,6 +6,7 @@ from tolman.control.regulator import Regulator
 from tolman.core.arrays import Floats
 from tolman.models.rollout import roll_out_python
 from tolman.models.stepping import at
+from tolman.report.learned_model import model_facts
 from tolman.report.page import Page
 from tolman.report.wording import counted, numbers
 from tolman.report.writing import Summary
@@ -29,7 +30,7 @@ def summary(best: Regulator) -> Summary:
     facts["k"] = numbers(k)
     if best.unclipped_range is not None:
         facts["Never clipped"] = f"from an error of up to {numbers(best.unclipped_range)} in one state"
-    return headline, facts
+    return headline, facts | model_facts(best.model)
 
 
 def page(best: Regulator) -> Page:
@@ -49,7 +50,7 @@ def page(best: Regulator) -> Page:
 
     X, U = roll_out_python(step, control, start, min(best.horizon or int(settling) + 5, _MOST_STEPS))
     made.picture(
-        trajectory(X[:, :n], U, (law.low, law.high)),
+        trajectory(X[:, :n], U, best.model, (law.low, law.high)),
         "The linear model's response, from an error of 1 in every state."
         + " Time is cut into fine steps." * best.continuous,
     )
