@@ -11,6 +11,8 @@ from scipy import stats
 
 import tolman
 from benchmarks.explaining import taxi, tree_loss
+from tolman.problems.problem import open_simulation
+from tolman.rules.on_simulator import SimulatorRuleSearch
 
 
 def shop(low=-10, high=60):
@@ -165,6 +167,17 @@ def test_cart_pole_keeps_its_balance_in_gymnasium_itself():
             x, _, failed, cut, _ = env.step(simple.policy(x))
             over, steps = failed or cut, steps + 1
     assert min(steps / 10, simple.value) >= 475
+
+
+def test_the_agent_that_follows_rules_in_a_simulator_acts_as_a_call_does():
+    shop = tolman.load("lost-sales")
+    search = SimulatorRuleSearch(open_simulation(shop), tolman.solve(shop).policy, 0.9, 50, 4, 20_000, 0)
+    rules = {"when": ["stock <= 3 and due_0 > 1", "stock + due_0 <= 14", "always"], "action": ["5", "up to 17", "0"]}
+    rules |= {"position": [None, "stock + due_0", None], "amounts": [f"{shop.n_actions} from 0 by 1", None, None]}
+    policy = tolman.load_policy(pl.DataFrame(rules))
+    follower = search.follower(policy)
+    follower = follower._replace(legal=follower.legal._replace(restricted=False))
+    assert [follower.act(s, None) for s in range(shop.n_states)] == list(map(policy, shop.states))
 
 
 def test_rules_with_vector_actions_are_read_back_from_a_table(tmp_path):

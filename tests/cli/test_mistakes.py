@@ -27,7 +27,7 @@ FILES = {
         ("sample forest -o log.json", "saved as a table"),
         ("identify pay.csv --state a --control b -o model.csv", "Name it model.tolman"),
         ("backgammon train -o pay.csv", "Name it pay.tolman"),
-        ("identify pay.csv --state a --states=b --control c", "Give --state once"),
+        ("identify pay.csv --state a --state=b --control c", "Give --state once"),
         ("improve pay.csv --state a --state b", "Give --state once"),
         ("improve pay.csv --bins 3 --bins a=2", "not both"),
         ("solve syntax.py:f", "In syntax.py: SyntaxError"),

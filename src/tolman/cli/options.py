@@ -41,8 +41,8 @@ def Column(help: str, metavar: str = "COLUMN") -> Any:
     return Option(help=help, metavar=metavar, rich_help_panel=_READING)
 
 
-def Columns(help: str, *names: str) -> Any:
-    return Option(*names, help=help, metavar="COLUMNS", rich_help_panel=_READING)
+def Columns(help: str) -> Any:
+    return Column(help, "COLUMNS")
 
 
 def Count(help: str) -> Any:

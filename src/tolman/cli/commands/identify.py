@@ -11,18 +11,15 @@ from tolman.core.parsing import literal, split_pair
 from tolman.core.user_code import is_address, resolve
 
 _SEVERAL = "columns, with commas. * is a wildcard."
-State = Annotated[str | None, options.Columns(f"The state's {_SEVERAL}", "--state", "--states")]
-Control = Annotated[str | None, options.Columns(f"The control's {_SEVERAL}", "--control", "--controls")]
 Limits = Annotated[
-    list[str] | None,
-    Option("--limit", "--limits", metavar="COLUMN=LOW:HIGH", help="Leave out rows beyond these, as in z=0.4: ."),
+    list[str] | None, Option("--limit", metavar="COLUMN=LOW:HIGH", help="Leave out rows beyond these, as in z=0.4: .")
 ]
 
 
 def identify(
     recordings: Annotated[list[Path], Argument(help="Tables with a row for each sample.", show_default=False)],
-    state: State = None,
-    control: Control = None,
+    state: Annotated[str | None, options.Columns(f"The state's {_SEVERAL}")] = None,
+    control: Annotated[str | None, options.Columns(f"The control's {_SEVERAL}")] = None,
     time: Annotated[str | None, options.Column("The column of times. By default t or time.")] = None,
     episode: Annotated[str | None, options.Column("The column that tells recordings in one file apart.")] = None,
     ignore: Annotated[str | None, options.Columns("Columns that play no part, with commas.")] = None,
