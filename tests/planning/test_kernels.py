@@ -48,6 +48,13 @@ def test_small_models_get_the_values_of_the_general_solver():
         assert abs(small.values - general.values).max() <= small.error_bound + general.error_bound
 
 
+@pytest.mark.parametrize("problem", ["Taxi-v4", "cliff"])
+def test_small_deterministic_models_get_them_from_plain_sweeps(problem):
+    small, general = (tolman.solve(problem, discount=0.99, method=m) for m in ("auto", "policy-iteration"))
+    assert small.method == "gauss-seidel"
+    assert abs(small.values - general.values).max() <= small.error_bound + general.error_bound
+
+
 @pytest.mark.parametrize("relaxation", [1.0, 1.1])
 def test_sweeping_only_stale_states_reaches_the_optimal_values(relaxation):
     mdp = tolman.load("cliff", slip=0.2)

@@ -4,10 +4,12 @@ If Tv − v lies from `low` to `high`, then both V* and the greedy policy's valu
 Tv + high γ/(1 − γ) (MacQueen, Porteus). The answer is the middle of that interval.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from tolman.core.arrays import Floats, Ints
-from tolman.jit.compiled import hot_kernel
+from tolman.core.arrays import Array, Floats, Ints
+from tolman.jit.compiled import hot_kernel, part, unsigned
 from tolman.planning.backup import ROUNDOFF, PairRows, rounding, sweep
 from tolman.planning.criteria import SolverOptions, SolverResult
 from tolman.planning.methods import converge
@@ -25,10 +27,11 @@ def solve_discounted(rows: PairRows, gamma: float, options: SolverOptions, initi
     def solve_whole(model: PairRows, options: SolverOptions, initial: Floats | None) -> SolverResult:
         return solve_from(SolverState(model, gamma, initial, may_centre=options.method != "gauss-seidel"), options)
 
-    if options.method == "auto" and initial is None and len(rows.reward) == len(rows.probability) <= SMALL:
+    if options.method == "auto" and initial is None and 0 < len(rows.reward) == len(rows.probability) <= SMALL:
         v, pair = np.full(len(rows.first_pair) + 1, lower_bound(rows, gamma)), np.empty(len(rows.first_pair), np.int64)
         v[-1] = 0.0
-        sweeps = _sweep_up_and_down(rows, gamma, v, pair)
+        successor = rows.next_state.take(rows.first_outcome, mode="clip")
+        sweeps = _sweep_up_and_down(DeterministicRows(*rows[:3], successor), gamma, v, pair)
         if proven := _proven(rows, v, pair, gamma, options.tol, "gauss-seidel", sweeps):
             return proven
     if (found := solve_by_components(rows, gamma, options, initial, solve_whole)) is None:
@@ -37,8 +40,24 @@ def solve_discounted(rows: PairRows, gamma: float, options: SolverOptions, initi
     return proven or solve_whole(rows, options, found.values)
 
 
+@part
+class DeterministicRows(NamedTuple):
+    """A model in which each pair has one outcome, whose backup takes half the time."""
+
+    first_pair: Ints
+    last_pair: Ints
+    reward: Floats
+    successor: Array
+
+    def pairs(self, s: int) -> tuple[int, int]:
+        return self.first_pair[unsigned(s)], self.last_pair[unsigned(s)]
+
+    def backup(self, k: int, v: Floats, gamma: float) -> float:
+        return float(self.reward[unsigned(k)] + gamma * v[self.successor[unsigned(k)]])
+
+
 @hot_kernel
-def _sweep_up_and_down(rows: PairRows, gamma: float, v: Floats, pair: Ints) -> int:
+def _sweep_up_and_down(rows: DeterministicRows, gamma: float, v: Floats, pair: Ints) -> int:
     """Gauss-Seidel, until nothing changes or a few sweeps are done. Returns how many.
 
     They suffice for most small deterministic models, and then cost less than setting up any other solver.

@@ -71,11 +71,6 @@ def _may_lack_an_action(mdp: MDP, chain: PairRows) -> Bools:
     lacking = graph.terminal_states(chain) & np.append(~mdp.terminal & mdp.acting, False)
     if not lacking.any():
         return np.zeros(mdp.n_states, np.bool_)
-    distance = graph.distances(chain, lacking)
-    s = int(np.where(mdp.start > 0, distance[:-1], np.inf).argmin())
-    if distance[s] == len(distance):  # no start can reach one
-        return np.less(distance[:-1], len(distance))
-    while not lacking[s]:
-        successors = chain.next_state[chain.first_outcome[s] : chain.last_outcome[s]]
-        s = int(successors[distance[successors].argmin()])
-    raise ProblemError(f"The policy has no available action in state {mdp.states[s]!r}.")
+    if (met := lacking[:-1] & graph.reachable(chain, mdp.start > 0)).any():
+        raise ProblemError(f"The policy has no available action in state {mdp.states[int(met.argmax())]!r}.")
+    return graph.reaching(chain, lacking)[:-1]
