@@ -27,7 +27,8 @@ _LEAST_VARIANCE = 1e-5  # as a share of the column's variance
 _FARTHEST = 1e100  # a cap on squared distances, which keeps them finite
 _RESIDUAL_WEIGHT = 3.0  # its spread in clustering, where a state's coordinates have 1
 _ROWS_TO_CHOOSE, _ROWS_TO_FIT = 2000, 20_000
-_MOST_CENTRES, _ROWS_PER_CENTRE, _WIDTH, _PENALTY, _BACKFITS = 80, 20, 3.0, 1e-4, 4  # of the trend
+_MOST_CENTRES, _ROWS_PER_CENTRE, _WIDTH = 150, 6, 2.0  # of the trend
+_PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # for each round of backfitting; they fall as the gap leaves the noise
 
 
 class GaussianComponents(NamedTuple):
@@ -142,8 +143,8 @@ def _trend(x: Floats, u: Floats) -> Regression:
     powers = np.array([[i, i, last] for i in range(x.shape[1]) for last in (-1, i)])
     basis, unit = basis._replace(products=powers, width=_WIDTH * basis.width), centre_and_spread(u)[1]
     Phi, offsets = bases.design(basis, x), np.zeros_like(u)
-    for _ in range(_BACKFITS):
-        line = ridge(Phi, u - offsets, penalty=_PENALTY)
+    for penalty in _PENALTIES:
+        line = ridge(Phi, u - offsets, penalty=penalty)
         residual = u - line(Phi)
         side = (residual / unit) @ np.linalg.svd(residual / unit, full_matrices=False)[2][0] > 0
         for half in (half for half in (side, ~side) if half.any()):
