@@ -22,7 +22,7 @@ TABLE = read_table({"x": [1, 2, None], "Unit Price": [3.0, 4.0, 5.0], "act": ["k
     ],
 )
 def test_formulas(text, expected):
-    np.testing.assert_array_equal(Formula(text, TABLE).with_gaps(TABLE, lambda _, column: column), expected)
+    np.testing.assert_array_equal(Formula(text, TABLE).values(TABLE, missing=True), expected)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_names_are_typed_as_the_header_has_them(text, expected):
 )
 def test_what_is_not_arithmetic_is_refused(text, message):
     with pytest.raises(TolmanError, match=message):
-        Formula(text, TABLE).with_gaps(TABLE, lambda _, column: column)
+        Formula(text, TABLE).values(TABLE, missing=True)
 
 
 def test_off_among_set_points_is_not_taken_for_zero():

@@ -192,3 +192,9 @@ def test_a_word_that_turns_numbers_into_labels_is_named():
     (warning,) = single_decisions(age=age, visits=np.arange(400) % 7).notes.warnings
     assert "'age' count as labels" in warning
     assert "'unknown'" in warning
+
+
+def test_actions_with_decimal_commas_are_numbers(tmp_path):
+    rows = [f"{k % 3};{action};{k % 5},25\n" for k, action in enumerate(["0,5", "1,5"] * 50)]
+    (path := tmp_path / "log.csv").write_text("state;action;reward\n" + "".join(rows))
+    assert list(tolman.improve(path, ends="every-row").log.actions) == [0.5, 1.5]

@@ -109,6 +109,14 @@ def test_rules_from_a_spreadsheet_may_have_capitals_and_decimal_commas(tmp_path)
     assert tolman.load_policy(path).act_on({"x": [1, 2]}).tolist() == [2.5, 0.5]
 
 
+@pytest.mark.parametrize("last", ['"always","0.5","",""', "always, 0.5, , "])
+def test_a_blank_position_is_none(last, tmp_path):
+    (path := tmp_path / "rules.csv").write_text(
+        f"when,action,position,amounts\nx <= 1,up to 3.5,x,9 from 0 by 0.5\n{last}\n"
+    )
+    assert tolman.load_policy(path).act_on({"x": [1, 2]}).tolist() == [2.5, 0.5]
+
+
 def test_a_state_called_when_is_no_rule():
     assert tolman.load_policy(pl.DataFrame({"When": ["<=1 week", ">1 week"], "action": ["a", "b"]}))(">1 week") == "b"
 

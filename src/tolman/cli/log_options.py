@@ -9,7 +9,7 @@ from typer import Option
 
 from tolman.cli.options import Column, Columns
 from tolman.core.errors import SettingError
-from tolman.core.parsing import literal
+from tolman.core.parsing import literal, literals
 
 _OPTIONS = {
     "state": ("COLUMNS", "The state's column, or several with commas."),
@@ -61,7 +61,7 @@ def _bins(texts: list[str] | None) -> Any:
     """`10`, or any number of `mileage=10` and `age=40,65`."""
     bins = {}
     for name, _, how in (text.rpartition("=") for text in texts or ()):
-        bins[name] = [literal(edge) for edge in how.split(",") if edge.strip()] if "," in how else literal(how)
+        bins[name] = literals(how.strip(", ")) if "," in how else literal(how)
     if "" in bins and len(bins) > 1:
         raise SettingError("Give --bins one number for all columns, or COLUMN=N for each, but not both.")
     return bins[""] if bins.keys() == {""} else bins or None

@@ -89,6 +89,12 @@ def joint(first: Ints, second: Ints) -> Ints:
     return compact(first * np.int64(second.max() + 1) + second, (first < 0) | (second < 0))[1]
 
 
+def time_ranks(time: Array) -> Ints:
+    """Each time's place among the distinct ones. Whole numbers need no sorting."""
+    is_whole = (time == np.round(time)).all() and abs(time).max(initial=0) < 2**62
+    return compact(time.astype(np.int64))[1] if is_whole else np.unique(time, return_inverse=True)[1]
+
+
 def steps_within(unit: Array, time: Array, sort: bool = True) -> Array:
     """The changes of time within episodes, in the order of time or else of the file."""
     order = np.lexsort((time, unit) if sort else (unit,))

@@ -35,15 +35,9 @@ class Formula:
         names = [node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name) and node not in called]
         self.columns = list(dict.fromkeys(map(table.column, names)))
 
-    def values(self, table: Table) -> Floats:
-        """The result in each row."""
-        return self._result(table, False, lambda _, column: column)
+    def values(self, table: Table, missing: bool = False, rearranged: Rearranged = lambda _, column: column) -> Floats:
+        """The result in each row, from columns that are each `rearranged` first. With `missing`, a gap gives NaN."""
 
-    def with_gaps(self, table: Table, rearranged: Rearranged) -> Floats:
-        """The result from columns that are each `rearranged` first. It is NaN where a cell that it needs is empty."""
-        return self._result(table, True, rearranged)
-
-    def _result(self, table: Table, missing: bool, rearranged: Rearranged) -> Floats:
         def value(node: ast.expr) -> Any:
             match node:
                 case ast.Name(name):

@@ -99,7 +99,9 @@ def _canonical(labels: pl.Series, types: set[pl.DataType]) -> pl.Series:
 
 
 def with_empty_label(labels: pl.Series, codes: Ints) -> tuple[pl.Series, list[Ints]]:
-    """With None as a further label, for the cells that are numbered -1."""
+    """With None as a further label, if any cell is numbered -1."""
+    if codes.min() >= 0:
+        return labels, [codes]
     return labels.clone().extend_constant(None, 1), [np.where(codes < 0, len(labels), codes)]
 
 

@@ -162,7 +162,7 @@ def _not_negative(table: Table, formula: Formula) -> Floats:
 
 def _shared_by_pair(rows: OutcomeRows, pairs: Ints, formula: Formula) -> Floats:
     """What accrues while a state waits for its next transition, which any or all of the pair's rows may give."""
-    values = formula.with_gaps(rows.table, lambda _, column: column)
+    values = formula.values(rows.table, missing=True)
     shared, given = np.full(pairs.max() + 1, np.nan), ~np.isnan(values)
     shared[pairs[given]] = values[given]
     if (wrong := np.isnan(shared[pairs]) | (given & (values != shared[pairs]))).any():

@@ -10,8 +10,8 @@ from tolman.core.errors import ProblemError
 from tolman.core.labels import Listed
 from tolman.core.sorting import ranges, stable_order
 from tolman.data.association import any_difference
-from tolman.data.clocks import DAY, joint
-from tolman.data.labelling import compact, look_alikes
+from tolman.data.clocks import DAY, joint, time_ranks
+from tolman.data.labelling import look_alikes
 from tolman.data.roles import option, question
 from tolman.data.table import Table
 
@@ -160,13 +160,8 @@ def _by_episode(unit: Ints, time: Array | None) -> Ints:
     if np.bincount(unit[first]).max() == 1:
         order = stable_order(unit[first])
         return ranges(first[order], np.diff(first, append=len(unit))[order])
-    ranks = np.zeros(1, np.int32) if time is None else _ranks(time)
+    ranks = np.zeros(1, np.int32) if time is None else time_ranks(time)
     return stable_order(unit * np.int64(ranks.max() + 1) + ranks)
-
-
-def _ranks(time: Array) -> Ints:
-    whole = (time == np.round(time)).all() and abs(time).max(initial=0) < 2**62
-    return compact(time.astype(np.int64))[1] if whole else np.unique(time, return_inverse=True)[1]
 
 
 def _ties(table: Table, rows: Ints, again: Bools, contents: list[str], notes: ReadingNotes) -> Bools:
@@ -254,7 +249,7 @@ def _restarts(table: Table, time: Array, file: Ints) -> tuple[Bools | None, bool
     if known.sum() < 3:
         return None, False
     same_file, steps = np.diff(file) == 0, np.diff(time.astype(float))
-    ties = 1 - (joint(file[known], _ranks(time[known])).max() + 1) / known.sum()
+    ties = 1 - (joint(file[known], time_ranks(time[known])).max() + 1) / known.sum()
     rising, back = same_file & (steps > 0), same_file & (steps < 0)
     if rising.any() and back.any():
         restarts = np.append(True, back | ~same_file)

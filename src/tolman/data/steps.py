@@ -56,8 +56,8 @@ def read_steps(found: Trajectories) -> tuple[Listed, Steps]:
     s = states.s[found.rows]
     actions, a = _one_spelling_each(found, *found.labels(columns.action))
     s_next = found.from_next_row(s, -1) if states.s_next is None else states.s_next[found.rows]
-    paid = columns.payoff.with_gaps(table, found.aligned)
-    control = columns.negative_control.with_gaps(table, found.aligned) if columns.negative_control else None
+    paid = columns.payoff.values(table, True, found.aligned)
+    control = columns.negative_control.values(table, True, found.aligned) if columns.negative_control else None
     r, ended = -paid if columns.minimize else paid, np.zeros(len(s), np.bool_)
     chances = propensities(found, actions, a)
     return actions, Steps(found.unit, s, a, r, s_next, ended, found.follows, chances, control)

@@ -14,7 +14,8 @@ import numpy as np
 from tolman.api.loading import load
 from tolman.api.names import agent_builder
 from tolman.core.errors import FileError, SettingError, pick, settings_of
-from tolman.core.files import PathLike
+from tolman.core.files import PathLike, file_at
+from tolman.core.text import read_text
 from tolman.core.user_code import is_address, resolve
 from tolman.experiments.copying import copier
 from tolman.experiments.fingerprints import Fingerprint, digest, file_digest, fingerprint, probe
@@ -138,8 +139,8 @@ def settings_key(settings: Mapping[str, Any]) -> str:
 def read_file(path: PathLike) -> dict[str, Any]:
     """The arguments of `compare` from a TOML file."""
     try:
-        arguments = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        arguments = tomllib.loads(read_text(file_at(path)))
+    except tomllib.TOMLDecodeError as error:
         raise FileError(f"Cannot read {path} as TOML: {error}.") from None
     for key in arguments:
         pick(f"key in {path}", key, dict.fromkeys(_FILE_KEYS))

@@ -1,6 +1,5 @@
 """The folder of results. Each batch is a Parquet file of its own, written whole or not at all."""
 
-import io
 import uuid
 import warnings
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from tolman.core.errors import FileError
+from tolman.core.export import write_table
 from tolman.core.files import replacing
 from tolman.experiments.jobs import Job
 
@@ -98,14 +98,8 @@ class ResultStore:
             stem, failed = f"{job.key}-{job.version}-{uuid.uuid4().hex[:12]}", pl.col("error").is_not_null()
             for name, part in (stem, frame.filter(~failed)), (f"{stem}-failed", frame.filter(failed)):
                 if part.height:
-                    with replacing(self.folder / f"{name}.parquet") as file:
-                        file.write(_as_parquet(part))
+                    write_table(self.folder / f"{name}.parquet", part)
         return frame
-
-
-def _as_parquet(frame: pl.DataFrame) -> bytes:
-    frame.write_parquet(buffer := io.BytesIO())
-    return buffer.getvalue()
 
 
 def _read(path: Path) -> pl.DataFrame:

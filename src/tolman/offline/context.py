@@ -9,7 +9,7 @@ import numpy as np
 
 from tolman.core.arrays import Array, Bools, Floats, Ints
 from tolman.data.association import LENIENT, STRICT, group_effect, intraclass_correlation, linear_effect
-from tolman.data.clocks import DAY, joint
+from tolman.data.clocks import DAY, joint, time_ranks
 from tolman.data.labelling import compact
 from tolman.jit.compiled import kernel
 from tolman.offline.chain import cell_means
@@ -89,8 +89,7 @@ def features(covariates: list[Covariate], action: Floats) -> tuple[list[Array], 
 def periods(time: Array) -> Ints:
     """Each time itself, if several steps share it; or else days, or else equal stretches."""
     for moments in (time, time // DAY) if _are_dates(time) else (time,):
-        whole = (moments[:1000] % 1 == 0).all() and (moments % 1 == 0).all()
-        period = compact(moments.astype(np.int64))[1] if whole else np.unique(moments, return_inverse=True)[1]
+        period = time_ranks(moments)
         if _FEWEST_IN_A_PERIOD < period.max() + 1 <= len(time) / _FEWEST_IN_A_PERIOD:
             return period
     return _levels(time, _PERIODS)

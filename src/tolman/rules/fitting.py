@@ -12,6 +12,7 @@ from tolman.data.state_columns import StateColumn
 from tolman.rules.growing import TreeSearch
 from tolman.rules.levels import Amounts, Level
 from tolman.rules.policy import RulePolicy
+from tolman.rules.splits import round_between
 from tolman.rules.tree import NO, NO_ACTION, YES, DecisionTree, TreeNode
 
 _MOST_CONSTANTS, _MOST_LEVELS, _MOST_TERMS = 64, 32, 12
@@ -82,7 +83,7 @@ class RuleFitter:
         reach = np.ceil((len(values) / 4) ** rng.random() - 0.5)  # log-uniform, from the next value to a far one
         place = np.searchsorted(values, threshold[node], "right") - 1 + rng.choice([-1, 1]) * max(int(reach), 1)
         place = np.clip(place, 0, max(len(values) - 2, 0))
-        threshold[node] = _round_between(values[place], values[min(place + 1 + int(reach) // 4, len(values) - 1)])
+        threshold[node] = round_between(values[place], values[min(place + 1 + int(reach) // 4, len(values) - 1)])
         return replace(tree, column=column, threshold=threshold)
 
 
@@ -129,16 +130,10 @@ def _with_exact_thresholds(tree: DecisionTree, x: Floats, scores: Floats) -> Dec
             total = np.r_[0, yes.cumsum()] + np.r_[no[::-1].cumsum()[::-1], 0]  # if the first so many points pass
             now, best = np.searchsorted(points, tree.threshold[node], "right"), int(total.argmax())
             if 0 < best < len(points) and total[best] > total[now] + 1e-13 * abs(total[best]):
-                tree.threshold[node] = _round_between(points[best - 1], points[best])
+                tree.threshold[node] = round_between(points[best - 1], points[best])
         passes = tree.passes(node, values)
         waiting += zip(sides, (rows[passes], rows[~passes]), strict=True)
     return tree
-
-
-def _round_between(low: float, high: float) -> float:
-    """The number with the fewest decimals from `low` up to, and not including, `high`."""
-    rounded = (float(np.ceil(low * 10.0**digits)) / 10.0**digits for digits in range(13))
-    return next((each for each in rounded if low <= each < high), float(low)) + 0.0
 
 
 class Frontier:

@@ -173,7 +173,7 @@ class RulePolicy(Policy):
     def from_table(cls, table: Table) -> Self:
         """From the columns `when` and `action`, and those others of `to_frame` that the table has."""
         parser = RuleParser(_note(table, "columns"))
-        if table.find(POSITION) and table.cells(POSITION).count():
+        if _note(table, POSITION):
             actions, chosen, levels = _read_levels(table, parser)
         else:
             names = [name for name in table.columns if name == "action" or name.startswith("action_")]
@@ -228,30 +228,35 @@ class RulePolicy(Policy):
 
 
 def _note(table: Table, name: str) -> str:
-    return str(next(iter(table.cells(name).drop_nulls()), "")) if table.find(name) else ""
+    """The first text in a column, if there is any."""
+    return next(filter(None, _texts(table, name)), "") if table.find(name) else ""
+
+
+def _texts(table: Table, name: str) -> list[str]:
+    return ["" if cell is None else str(cell).strip() for cell in table.cells(name)]
 
 
 def _read_levels(table: Table, parser: RuleParser) -> tuple[Labels, Ints, list[Level]]:
     """The amounts, each rule's number among them and the levels, and the levels."""
-    if not (match := _AMOUNTS.fullmatch(_note(table, "amounts").strip())):
+    if not (match := _AMOUNTS.fullmatch(_note(table, "amounts"))):
         raise table.error(0, "a rule that goes up to a level needs a column amounts, such as '21 from 0 by 1'")
     numbers = float(match[2]) + float(match[3]) * np.arange(int(match[1]))
     actions = Listed((numbers.astype(int) if (numbers % 1 == 0).all() else numbers.round(12)).tolist())
     if Amounts.of(actions) is None:
         raise table.error(0, "amounts must be three or more, in ascending order")
     chosen, levels = [], list[Level]()
-    for row, (text, position) in enumerate(zip(table.cells("action"), table.cells(POSITION), strict=True)):
+    for row, (text, position) in enumerate(zip(_texts(table, "action"), _texts(table, POSITION), strict=True)):
         try:
-            word = str(text).split()[-1]
+            word = text.split()[-1]
             if "," in word and word == text:  # a spreadsheet gave the amount a decimal comma
                 number = float(table.where(np.arange(len(table)) == row).numbers("action")[0])
             else:
                 number = float(word)
-            if position is None:
+            if not position:
                 chosen.append(int(np.flatnonzero(np.isclose(numbers, number, rtol=1e-9, atol=1e-12))[0]))
             else:
                 chosen.append(actions.size + len(levels))
-                levels.append(Level(parser.position(str(position)), number))
+                levels.append(Level(parser.position(position), number))
         except (ValueError, IndexError):
             raise table.error(row, f"{text!r:.80} is neither an amount, nor 'up to 40' with a position") from None
     return actions, np.array(chosen), levels

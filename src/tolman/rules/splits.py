@@ -101,12 +101,16 @@ def _thresholds(values: Floats) -> Floats:
     if len(points) >= _RARE_BIN:
         points = np.unique(sample[np.linspace(0, len(sample) - 1, _RARE_BIN - 1).astype(int)])
     points = np.unique([*points, values.max()])
-    low, high = points, np.append(points[1:], np.inf)
-    thresholds = low.copy()
+    return round_between(points, np.append(points[1:], np.inf))
+
+
+def round_between(low: Floats, high: Floats) -> Floats:
+    """The numbers with the fewest decimals from `low` up to, and not including, `high`."""
+    shortest = low
     for digits in range(12, -1, -1):
         rounded = np.ceil(np.round(low * 10.0**digits, 6)) / 10.0**digits
-        thresholds = np.where((low <= rounded) & (rounded < high), rounded, thresholds)
-    return thresholds + 0.0  # never -0
+        shortest = np.where((low <= rounded) & (rounded < high), rounded, shortest)
+    return shortest + 0.0  # never -0
 
 
 def _label_order(sums: Floats, counts: Floats) -> Ints:
