@@ -9,6 +9,7 @@ from tolman.core.arrays import Array, Bools, Ints
 from tolman.core.errors import ProblemError
 from tolman.core.export import unescaped
 from tolman.core.labels import Listed
+from tolman.data.long_text import LONG, distinct_by_hash
 from tolman.jit.threads import in_parallel
 
 _PLAIN_NUMBER = r"^(0|-?[1-9][0-9]{0,17})(\.0)?$|^-?(0|[1-9][0-9]{0,14})\.[0-9]*[1-9]$|^-?[1-9](\.[0-9]+)?e-[0-9]{2}$"
@@ -178,6 +179,8 @@ def _distinct(cells: pl.Series) -> tuple[pl.Series, Ints]:
     if cells.dtype in (pl.Boolean, pl.Date):
         distinct, codes = _compact_column(cells.cast(pl.Int32))
         return distinct.cast(cells.dtype), codes
+    if len(cells) >= LONG and (found := distinct_by_hash(cells.cast(pl.String))):
+        return found
     numbering = pl.Categorical(pl.Categories.random())  # numbers text from 0, unaffected by any other column
     distinct, codes = _compact_column((numbered := cells.cast(pl.String).cast(numbering)).to_physical())
     return distinct.cat.to(numbered.dtype).cast(pl.String), codes
