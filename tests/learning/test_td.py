@@ -4,6 +4,8 @@ import pytest
 
 import tolman
 from tests.worlds import Scripted, bandit
+from tolman.approximation.table import table
+from tolman.learning.td import stores
 
 CONTROL = ["q-learning", "sarsa", "expected-sarsa", "double-q-learning"]
 SEEDS = range(10)
@@ -163,3 +165,11 @@ def test_with_no_discount_noise_does_not_put_a_cycle_ahead():
 def test_with_no_discount_a_cycle_is_kept_where_it_is_best(wait, leave, best):
     room = tolman.MDP.from_function(lambda s: [0, 1], lambda s, a: [(1, 0, leave if a else wait, a == 1)], [0])
     assert tolman.train(room, "q-learning", steps=2000, discount=1, time_limit=10).policy(0) == best
+
+
+@pytest.mark.parametrize("agent", CONTROL[:3])
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "cliff", "inventory"])
+def test_remembering_the_best_action_changes_no_result(agent, name, monkeypatch):
+    remembering = tolman.train(name, agent, steps=20_000)
+    monkeypatch.setattr(stores, "table", lambda *arguments, remembers: table(*arguments))
+    assert np.array_equal(tolman.train(name, agent, steps=20_000).q, remembering.q)

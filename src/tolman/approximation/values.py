@@ -63,8 +63,8 @@ def legal_value(q: ActionValues, legal: Legal, s: int, a: int) -> float:
 
 
 @inline
-def best_action(q: ActionValues, legal: Legal, s: int) -> tuple[int, float, bool]:
-    """The first legal action that attains max Q(s, ·), that value, and whether the action is alone in attaining it."""
+def best_two(q: ActionValues, legal: Legal, s: int) -> tuple[int, float, float]:
+    """The first legal action that attains max Q(s, ·), that value, and the highest value of any other."""
     choice, best, second = 0, -np.inf, -np.inf
     for a in range(q.n_actions):
         value = legal_value(q, legal, s, a)
@@ -72,13 +72,20 @@ def best_action(q: ActionValues, legal: Legal, s: int) -> tuple[int, float, bool
         second = loser if loser > second else second
         choice = a if value > best else choice
         best = value if value > best else best
+    return choice, best, second
+
+
+@inline
+def best_action(q: ActionValues, legal: Legal, s: int) -> tuple[int, float, bool]:
+    """The first legal action that attains max Q(s, ·), that value, and whether the action is alone in attaining it."""
+    choice, best, second = best_two(q, legal, s)
     return choice, best, second < best
 
 
 @inline
 def best_value(q: ActionValues, legal: Legal, s: int) -> float:
     """max Q(s, ·) over the legal actions."""
-    return best_action(q, legal, s)[1]
+    return best_two(q, legal, s)[1]
 
 
 @inline

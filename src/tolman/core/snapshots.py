@@ -44,5 +44,5 @@ def restored(part: Part, arrays: dict[str, Array], prefix: str = "") -> Part:
 
 
 def _fields(part: Any) -> dict[str, Any]:
-    """A part's fields. Action masks are left out: agents only read them, and they are saved with the world."""
-    return {} if isinstance(part, Legal) else part._asdict()
+    """A part's fields. Action masks are saved with the world. A part that `is_derived` fills itself in again."""
+    return {} if isinstance(part, Legal) or getattr(part, "is_derived", False) else part._asdict()

@@ -1,10 +1,11 @@
 """How an agent that has action values picks an action."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tolman.approximation.table import ValueTable
 from tolman.approximation.values import ActionValues, best_action, best_value, legal_value
 from tolman.core.arrays import Ints, Rng
 from tolman.core.errors import SettingError, number, whole
@@ -29,7 +30,7 @@ class Explorer(NamedTuple):
         """An action, and max Q(s, ·). One draw decides whether to explore, and its bits after the 27th pick how."""
         u = rng.random()
         rate, which = self.rate.tick(s), u * 2**27 - int(u * 2**27)
-        greedy, best, alone = best_action(q, self.legal, s)
+        greedy, best, alone = self.best_action(q, s)
         if self.boltzmann and rate > 0:
             return self.draw_boltzmann(q, s, best, rate, u), best
         if not alone and u >= rate:
@@ -37,6 +38,9 @@ class Explorer(NamedTuple):
         if self.legal.restricted and u < rate:
             return any_at_least(q, self.legal, s, LOWEST, which), best
         return either(u < rate, int(which * q.n_actions), greedy), best
+
+    def best_action(self, q: Any, s: int) -> tuple[int, float, bool]:
+        return best_action(q, self.legal, s)
 
     def draw_boltzmann(self, q: ActionValues, s: int, best: float, temperature: float, u: float) -> int:
         """P(a) ∝ exp(Q(s, a) / T), shifted by the best value so that nothing overflows."""
@@ -62,6 +66,14 @@ class Explorer(NamedTuple):
                 weight = self.weight(q, s, a, best, rate) if soft else 1.0
                 total, weights = total + weight * q.value(s, a), weights + weight
         return total / weights if soft else (1 - rate) * best + rate * total / weights
+
+
+@part
+class TableExplorer(Explorer):
+    """Asks a table for its best action, which it may remember."""
+
+    def best_action(self, q: ValueTable, s: int) -> tuple[int, float, bool]:
+        return q.best_action(self.legal, s)
 
 
 @part

@@ -13,7 +13,7 @@ from tolman.core.schedules import Formula
 from tolman.core.spaces import Spaces
 from tolman.learning.agent import Agent, Task
 from tolman.learning.approximator import Approximator, levels_for
-from tolman.learning.exploration import exploration, explorer
+from tolman.learning.exploration import Explorer, TableExplorer, exploration, explorer
 from tolman.learning.fixed_policies import table_sampler
 from tolman.learning.td.control import Control, Double, Expected, Greedy, Rule, Sampled, TablePair
 from tolman.learning.td.prediction import TdPrediction
@@ -70,6 +70,8 @@ def _control(rule: Rule, defaults: tuple[Formula, Formula], name: str, summary: 
         finite = task.spaces.states.finite
         usual = (table_epsilon, 1) if finite else VECTOR_EXPLORATION
         exploring = exploration(approximator.inner if approximator else task, usual, epsilon, hold, temperature, base)
+        if design is None and isinstance(exploring, Explorer):
+            exploring = TableExplorer(*exploring)
         control = Control(q, trace, rule, exploring, task.discount, np.zeros(1, np.int64))
         agent = TrueOnline(control) if true_online and trace.decay else control  # at λ = 0 the two are the same
         if finite or approximator is None:

@@ -53,8 +53,10 @@ def dutch_settings(
 
 def table_store(task: Task, updates: Updates) -> tuple[Values, Trace]:
     alpha, lam, traces, initial, table_alpha = updates
-    q = table(task.n_states, task.n_actions, task.setting("alpha", alpha, table_alpha), initial)
+    alpha, legal = task.setting("alpha", alpha, table_alpha), task.legal
     decay = task.discount * number("lam", task.setting("lam", lam, 0.0), 0, 1)
+    fixed_masks = not legal.restricted or legal.table is task.spaces.offered  # as they are in a model
+    q = table(task.n_states, task.n_actions, alpha, initial, remembers=fixed_masks and not decay)
     return q, sparse_trace(q.weights.size, decay, task.setting("traces", traces, "replacing"))
 
 
