@@ -233,3 +233,51 @@ def test_a_table_with_a_row_for_empty_cells_is_saved_and_read(tmp_path):
     found.policy.save(tmp_path / "changes.csv")
     assert found.policy((30, None)) == "letter"
     assert tolman.load_policy(tmp_path / "changes.csv").act_on(LOG).tolist() == found.policy.act_on(LOG).tolist()
+
+
+def fleet(rule, practice, n, seed=0, unit=0.1):
+    """Vans and lorries wear until they are serviced or break down. Wear is logged in tenths, each worth `unit`."""
+    rng, rows = np.random.default_rng(seed), []
+    wear, is_van = rng.uniform(0, 30, n), np.arange(n) % 2 == 0
+    for t in range(60):
+        states = pl.DataFrame({"wear": (10 * wear).round() * unit, "van": is_van})
+        service = rng.random(n) < practice(wear)
+        if rule is not None:
+            chosen = rule(states)
+            service = np.where(np.equal(chosen, None), service, chosen == 1)
+        broken = rng.random(n) < (wear * ~service / np.where(is_van, 90, 60)) ** 2
+        rows.append(
+            states.with_columns(episode=np.arange(n), t=t, action=1 * service, cost=300 * service + 2000 * broken)
+        )
+        wear = wear * ~(service | broken) + rng.uniform(2, 6, n)
+    return pl.concat(rows)
+
+
+def saving(rule, practice, unit=0.1):
+    before, after = (fleet(each, practice, 2000, seed=99, unit=unit) for each in (None, rule))
+    return ((before["cost"] - after["cost"]) * 0.95 ** before["t"]).sum() / 2000
+
+
+@pytest.mark.parametrize("unit", [0.1, 100.0])
+def test_measurements_that_recur_only_by_rounding_are_pooled(unit):
+    """Counted state by state, they gave ragged rules with a sixth of the gain."""
+
+    def haphazard(wear):
+        return 0.04 + wear / 300
+
+    found = tolman.improve(fleet(None, haphazard, 400, unit=unit), state="wear,van", discount=0.95)
+    gain = saving(found.policy.act_on, haphazard, unit)
+    assert gain > 0.9 * saving(lambda states: states["wear"].to_numpy() > 170 * unit, haphazard, unit)
+    assert found.gain == pytest.approx(gain, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", [7, 9])
+def test_no_pilot_for_a_rule_that_drifts_out_of_the_log(seed):
+    """Practice always services a worn vehicle, so the log cannot show that never servicing one loses over 1,000."""
+
+    def careful(wear):
+        return 1 / (1 + np.exp((18 - wear) / 2))
+
+    found = tolman.improve(fleet(None, careful, 200, seed), state="wear,van", discount=0.95)
+    assert saving(found.policy.act_on, careful) >= 0
+    assert saving(found.candidate.act_on, careful) > -700

@@ -24,6 +24,7 @@ FEW_STATES = 16
 
 _OFTEN = 10
 _AMPLE = 100
+_MANY_VALUES = 100
 
 
 class Tabulation(NamedTuple):
@@ -100,7 +101,21 @@ class Log:
         """Whether evidence rests on each state's own counts. Otherwise states are pooled by boosted trees."""
         if not self._states_recur:
             return False
-        return self.sequential or len(self.x) <= FEW_STATES or len(self.steps.s) >= _AMPLE * int((self.seen > 0).sum())
+        return self.sequential or len(self.x) <= FEW_STATES or self._is_ample
+
+    @property
+    def _is_ample(self) -> bool:
+        return len(self.steps.s) >= _AMPLE * int((self.seen > 0).sum())
+
+    @property
+    def _has_measurements(self) -> bool:
+        """Whether a column has many fractions, or very many whole numbers that cannot be the states' own numbers."""
+        for variable, column in zip(self.variables, self.x.T, strict=True):
+            values = np.unique(column[~np.isnan(column)])
+            most = FEW_STATES if (values % 1).any() else _MANY_VALUES if len(self.variables) > 1 else np.inf
+            if variable.labels is None and len(values) > most:
+                return True
+        return False
 
     @functools.cached_property
     def _states_recur(self) -> bool:
@@ -109,6 +124,8 @@ class Log:
         visits, is_one = self.seen.sum(axis=1), len(self.variables) == 1
         if len(visits) <= FEW_STATES or (is_one and self.variables[0].labels is not None):
             return True
+        if self.sequential and not self._is_ample and self._has_measurements:
+            return False  # rounding makes them recur, and counts would be thin where pooling neighbours is not
         return bool(visits[visits >= _OFTEN].sum() >= (0.5 if is_one else 0.8) * visits.sum())
 
     def state_frame(self) -> pl.DataFrame:

@@ -44,7 +44,8 @@ def propose_rules(evidence: Evidence, permitted: Bools | None, max_rules: int) -
     pooled, fit, training = learn_advantages(evidence, permitted)
     advantage = np.column_stack([averaged(models, pooled.fitter.x[: len(training)]) for models in fit.advantages])
     row, s = by_state.row[training], log.steps.s[training]
-    scores = _scores(advantage, by_state.chance[row], by_state.supported[row])
+    horizon = 1 / max(1 - evidence.discount * (~log.steps.ended).mean(), 1e-3)
+    scores = _scores(advantage, by_state.chance[row], by_state.supported[row], horizon)
     possible = float(scores.max(axis=1).sum())
     if permitted is not None:
         others = np.setdiff1d(log.steps.s, s)  # they have no scores, but their bans hold too
@@ -64,9 +65,13 @@ def _of_many_labels(log: Log) -> list[int]:
     return [j for j, column in enumerate(log.variables) if len(column.labels or ()) > FEW_STATES]
 
 
-def _scores(advantage: Floats, chance: Floats, supported: Bools) -> Floats:
-    """0 for practice, and then each action's advantage over it. One with no support counts as a large loss."""
+def _scores(advantage: Floats, chance: Floats, supported: Bools, horizon: float) -> Floats:
+    """0 for practice, and then each action's advantage over it.
+
+    One with no support counts as a large loss at every step of the horizon, since it may lead out of the logged states
+    for good. The evidence cannot see that: it lets practice go on there.
+    """
     advantage = advantage - np.average(advantage, axis=1, weights=chance + 1e-12)[:, None]
     loss = 2 * np.abs(advantage[supported]).mean() if supported.any() else 1.0
     pessimistic = np.minimum(advantage.min(axis=1, keepdims=True), 0) - loss
-    return np.column_stack([np.zeros(len(advantage)), np.where(supported, advantage, pessimistic)])
+    return np.column_stack([np.zeros(len(advantage)), np.where(supported, advantage, horizon * pessimistic)])
