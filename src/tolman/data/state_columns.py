@@ -50,9 +50,9 @@ class StateColumn:
                 return float(cell)
             except (TypeError, ValueError):
                 raise ProblemError(f"{self.name} must be a number, not {cell!r:.60}.") from None
-        if self.labels is not None and (position := self._position(cell)) != UNSEEN:
+        if self.labels is not None and ((position := self._position(cell)) != UNSEEN or isinstance(cell, str | int)):
             return position
-        return float(self.encode(series(self.name, [cell]))[0])
+        return float(self.encode(series(self.name, [cell]))[0])  # a number as text, or a label such as a duration
 
     def encode(self, column: pl.Series) -> Floats:
         if self._is_padded and column.dtype == pl.String:
