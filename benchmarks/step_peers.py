@@ -6,7 +6,9 @@ import numpy as np
 
 from benchmarks.step_models import FARES, income_chain, requests
 
-os.environ["JAX_PLATFORMS"] = "cpu"
+# mdpax turns on double precision only once the problem is made. The probabilities would then be in single precision,
+# and its test of convergence might never be met.
+os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_X64="1")
 
 
 def perishable(life, lead_time):
@@ -22,7 +24,8 @@ def platelets(most=20):
     from mdpax.solvers.periodic_value_iteration import PeriodicValueIteration
 
     problem = MirjaliliPlateletPerishable(max_order_quantity=most)
-    return PeriodicValueIteration(problem=problem, period=7, gamma=0.95, epsilon=1e-4, verbose=0).solve().policy.ravel()
+    settings = {"period": 7, "gamma": 0.95, "epsilon": 1e-4, "max_batch_size": 128}  # its default takes gigabytes
+    return PeriodicValueIteration(problem=problem, verbose=0, **settings).solve().policy.ravel()
 
 
 def two_products(most=10):
@@ -33,24 +36,28 @@ def two_products(most=10):
     return RelativeValueIteration(problem=problem, epsilon=1e-4, verbose=0).solve().policy @ np.array([most + 1, 1])
 
 
-def savings(assets=1000):
-    """Howard's policy iteration, with each policy evaluated by BiCGSTAB."""
+def savings(assets=1000, broadcast=False):
+    """Howard's policy iteration, with each policy evaluated by BiCGSTAB.
+
+    With `broadcast`, an expectation is a sum over an axis for the next income, and otherwise a product of matrices.
+    """
     import jax
     import jax.numpy as jnp
 
-    jax.config.update("jax_enable_x64", True)
     grid, (income, P) = jnp.linspace(0.01, 5, assets), map(jnp.asarray, income_chain())
     cash = 1.01 * grid[:, None] + income
 
     @jax.jit
     def greedy(v, cash):
         c = cash[:, :, None] - grid
-        return jnp.argmax(jnp.where(c > 0, -1 / c + 0.98 * (P @ v.T), -jnp.inf), axis=2)
+        future = (v * P[:, None, :]).sum(axis=2) if broadcast else P @ v.T
+        return jnp.argmax(jnp.where(c > 0, -1 / c + 0.98 * future, -jnp.inf), axis=2)
 
     @jax.jit
     def evaluate(policy, v):
         def product(v):
-            return v - 0.98 * jnp.take_along_axis(v @ P.T, policy, axis=0)
+            future = (v[policy] * P).sum(axis=2) if broadcast else jnp.take_along_axis(v @ P.T, policy, axis=0)
+            return v - 0.98 * future
 
         return jax.scipy.sparse.linalg.bicgstab(product, -1 / (cash - grid[policy]), x0=v, tol=1e-10)[0]
 

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core.compiler import Compiler, DefaultPassBuilder
+from numba.core.compiler import DefaultPassBuilder
 from numba.core.untyped_passes import InlineClosureLikes
 
-from tolman.jit.inlining import InlineOnly
+from tolman.jit.inlining import InlineOnly, QuickCompiler
 from tolman.jit.rewriting import RewriteStep
 
 
-class _StepPasses(Compiler):  # type: ignore[misc]
+class _StepPasses(QuickCompiler):
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(RewriteStep, InlineClosureLikes)

@@ -3,7 +3,7 @@ their next states, as when an order is simply carried over, share their outcomes
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from tolman.jit.step_loop import OUTSIDE
 from tolman.problems.steps.blocks import in_blocks
 from tolman.problems.steps.outcomes import LEVEL, MergedRow, StepOutcomes
 
-_N_ROWS, _N_OUTCOMES, _LATEST_ROW = range(3)  # the entries of `_RowStore.counters`
+_N_ROWS, _N_OUTCOMES, _ORIGIN = range(3)  # the entries of `_RowStore.counters`
 _FEW_SHOCKS = 8  # fewer are as quick to merge as to compare
 _MOST_SLOTS = 2**20
 _MIXER = 0x2545F4914F6CDD1D
@@ -88,34 +88,39 @@ class _RowStore(NamedTuple):
     def find(self, source: StepOutcomes, a: int, scale: float) -> int:
         """The number of a weighed pair's row, which is added if it is new. -1 if there is no room."""
         shift = self.latest.shift_of(source, a)
-        if shift >= 0:
-            r = self.counters[_LATEST_ROW]
-            return self.number(np.int64(self.rows.first[r]), np.int64(self.rows.length[r]), shift)
-        count, shift = _continuing(source.row, source.merge_weighed(a, scale, False))
-        self.latest.keep(source, a, shift)
-        self.counters[_LATEST_ROW] = r = self.find_merged(source.row, count, shift)
-        return r
+        if shift < 0:
+            count, shift = _continuing(source.row, source.merge_weighed(a, scale, False))
+            self.latest.keep(source, a, shift)
+            self.counters[_ORIGIN] = self.origin(source.row, count, shift)
+        return self.shifted(self.counters[_ORIGIN], shift) if self.counters[_ORIGIN] >= 0 else -1
 
-    def find_merged(self, row: MergedRow, count: int, shift: int) -> int:
+    def origin(self, row: MergedRow, count: int, shift: int) -> int:
+        """The first row that has these outcomes, with any shift. -1 if they are new and there is no room."""
         rows, slot = self.rows, _slot(_hash(row.next_state, row.probability, count, shift), len(self.by_outcomes))
-        alike, first = self.by_outcomes[slot], self.counters[_N_OUTCOMES]
-        if alike >= 0 and self.has(alike, row, count, shift):
-            return self.number(np.int64(rows.first[alike]), count, shift)
-        if first + count > len(rows.probability):
-            return -1
-        for i in range(count):
-            rows.next_state[first + i], rows.probability[first + i] = row.next_state[i] - shift, row.probability[i]
-        self.counters[_N_OUTCOMES], self.by_outcomes[slot] = first + count, self.number(first, count, shift)
+        first = self.counters[_N_OUTCOMES]
+        if self.by_outcomes[slot] < 0 or not self.has(self.by_outcomes[slot], row, count, shift):
+            if first + count > len(rows.probability):
+                return -1
+            for i in range(count):
+                rows.next_state[first + i], rows.probability[first + i] = row.next_state[i] - shift, row.probability[i]
+            self.counters[_N_OUTCOMES], self.by_outcomes[slot] = first + count, self.add(first, count, shift)
         return int(self.by_outcomes[slot])
 
-    def number(self, first: Any, count: Any, shift: int) -> int:
-        """Of the row with those stored outcomes and that shift."""
-        rows, slot = self.rows, _slot(first * _MIXER + shift, len(self.by_row))
-        r = self.by_row[slot]
-        if r < 0 or rows.shift[r] != shift or rows.first[r] != first or rows.length[r] != count:
-            r = self.by_row[slot] = self.counters[_N_ROWS]
-            rows.shift[r], rows.first[r], rows.length[r] = shift, first, count
-            self.counters[_N_ROWS] = r + 1
+    def shifted(self, origin: int, shift: int) -> int:
+        """The row that has the outcomes of `origin`, and this shift. Near shifts have near slots, for the cache."""
+        rows = self.rows
+        if rows.shift[origin] == shift:
+            return origin
+        slot = (_slot(origin, len(self.by_row)) + shift) & (len(self.by_row) - 1)
+        r, first, count = self.by_row[slot], rows.first[origin], rows.length[origin]
+        if r < origin or rows.shift[r] != shift or rows.first[r] != first or rows.length[r] != count:
+            self.by_row[slot] = self.add(first, count, shift)
+        return int(self.by_row[slot])
+
+    def add(self, first: int, count: int, shift: int) -> int:
+        r = self.counters[_N_ROWS]
+        self.rows.shift[r], self.rows.first[r], self.rows.length[r] = shift, first, count
+        self.counters[_N_ROWS] = r + 1
         return int(r)
 
     def has(self, r: int, row: MergedRow, count: int, shift: int) -> bool:
