@@ -193,13 +193,18 @@ def test_a_next_state_that_names_its_variables_is_read_by_name(either_way, step)
 
 
 def test_a_start_may_name_its_variables_and_lie_between_points():
-    def start(given):
+    def model(start):
         states = {"stock": range(2), "cash": [0.0, 1.0, 5.0]}
-        return MDP.from_step(lambda s, a, w: (s, 1), states=states, actions={"a": [0]}, start=given).start.tolist()
+        return MDP.from_step(lambda s, a, w: (s, 1), states=states, actions={"a": [0]}, start=start)
+
+    def start(given):
+        return model(given).start.tolist()
 
     assert start({"cash": 1, "stock": 0}) == [0, 1, 0, 0, 0, 0]
     assert start({"cash": 2, "stock": 1}) == start((1, 2)) == [0, 0, 0, 0, 0.75, 0.25]
     assert start({(0, 0.5): 0.5, (0, 1): 0.5}) == [0.25, 0.75, 0, 0, 0, 0]
+    for typed in "cash=2, stock=1", "1,2":
+        assert tolman.load(model(None), start=typed).start.tolist() == start((1, 2))
     for given, message in ({"stock": 0}, "A state has stock, cash"), ((1, 6), r"no state \(1, 6\)"):
         with pytest.raises(tolman.TolmanError, match=message):
             start(given)

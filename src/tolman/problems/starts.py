@@ -22,13 +22,21 @@ each state."""
 
 
 def typed_start(start: Any, states: Labels) -> Any:
-    """A start as typed on the command line. Text with commas is one state if there is such a tuple, else a list."""
+    """A start as typed on the command line. Text with commas is one state if there is such a tuple, else a list.
+
+    With named variables it may also be as `stock=3,due=0`, and lie between the points of a grid.
+    """
     if not isinstance(start, str | tuple) or start in states:
         return start
     parts = start if isinstance(start, tuple) else tuple(part.strip() for part in start.strip("()[] ").split(","))
     for whole in (parts, tuple(map(python_literal, parts))):
         if whole in states:
             return whole
+    if isinstance(states, Variables):
+        if all("=" in str(part) for part in parts):
+            return {name.strip(): python_literal(x.strip()) for name, _, x in (part.partition("=") for part in parts)}
+        if len(parts) == len(states.names):
+            return tuple(map(python_literal, parts))
     listed = [part if part in states else python_literal(part) for part in parts]
     return listed if len(listed) == 1 or any(state in states for state in listed) else start
 
