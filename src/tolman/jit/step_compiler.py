@@ -35,7 +35,7 @@ class StepCompiler(_StepPasses):
 
 @contextlib.contextmanager
 def compiling_quickly() -> Iterator[None]:
-    """Compiling makes many objects that stay, so the garbage collector waits until it is over."""
+    """Loading the compiler makes many objects that stay, so the garbage collector waits."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
