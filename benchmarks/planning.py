@@ -1,6 +1,6 @@
 """`solve` beside QuantEcon's and Storm's best, to an error of 1e-6, with all cores open to everyone.
 
-Run: python -m benchmarks.planning [NAME ...] [--shuffled] [--arrays] [--scale] [--components]
+Run: python -m benchmarks.planning [NAME ...] [--shuffled] [--arrays] [--scale] [--components] [--ties]
 
 Tolman's time includes building and checking its model from (s, a, P, R), and QuantEcon's includes its constructor.
 Neither copies P. Storm's leaves out building its model. Each peer's settings are chosen by a trial of them all in the
@@ -176,6 +176,17 @@ def components():
         yield [name, *(f"{milliseconds(count, *case):,.1f}" for count in COUNTS)]
 
 
+def ties():
+    """Slippery lakes at a discount of 1, where most actions tie and few of them head for the goal."""
+    for holes in 0.001, 0.01, 0.05:
+        cells = np.where(np.random.default_rng(1).random((150, 150)) < 1 - holes, "F", "H")
+        cells[0, 0], cells[-1, -1] = "S", "G"
+        lake = tolman.load("FrozenLake-v1", desc=["".join(row) for row in cells])
+        timing = race({"solve": lambda lake=lake: tolman.solve(lake, discount=1)}, 3, 1)["solve"]
+        reached = tolman.evaluate(timing.result.policy, lake, discount=1, horizon=1800).value
+        yield f"{holes:.1%}", timing.cpu, timing.result.start_value, reached
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(FAMILIES))
@@ -183,7 +194,10 @@ def main():
     parser.add_argument("--arrays", action="store_true")
     parser.add_argument("--scale", action="store_true")
     parser.add_argument("--components", action="store_true")
+    parser.add_argument("--ties", action="store_true")
     arguments = parser.parse_args()
+    if arguments.ties:
+        return table(["Holes", "CPU s", "Value", "Within 1,800 steps"], ties())
     if arguments.components:
         return table(["Criterion", *(f"{count:,} components, ms" for count in COUNTS)], components())
     if arguments.scale:
