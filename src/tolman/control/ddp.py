@@ -234,11 +234,12 @@ class IterativeLQR:
 
         A control that costs nothing takes the curvature of the states that it moves.
         """
-        n, metric = len(final[1]), np.abs(np.linalg.diagonal(stages.H)).mean(axis=0)
+        n, B = len(final[1]), stages.F[:, :, len(final[1]) :]
+        metric = np.abs(stages.H.diagonal(0, 1, 2)).sum(axis=0) / len(stages.H)
         metric[:n] += np.abs(final[0].diagonal()) / len(self.U)
-        through_states = metric[:n] @ (stages.F[:, :, n:] ** 2).mean(axis=0)
-        metric[n:] += through_states
-        metric[n:] = np.where(metric[n:] > 0, metric[n:], metric.mean() or 1.0)
+        metric[n:] += metric[:n] @ np.einsum("tia,tia->ia", B, B) / len(B)
+        if not metric[n:].all():
+            metric[n:] = np.where(metric[n:] > 0, metric[n:], metric.mean() or 1.0)
         return metric  # type: ignore[no-any-return]
 
     def _expand(self, gaps: Floats) -> tuple[Stages, tuple[Floats, Floats]]:
