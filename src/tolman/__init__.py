@@ -8,6 +8,8 @@ import ast
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tolman.jit.collector import collector_paused
+
 __version__ = "0.2.0"
 
 # The one list of public names. Type checkers and editors read it as imports, and `_public_names` as text.
@@ -94,7 +96,8 @@ __all__ = sorted(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'tolman' has no attribute {name!r}")
-    globals()[name] = value = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    with collector_paused():
+        globals()[name] = value = getattr(importlib.import_module(_MODULE_OF[name]), name)
     return value
 
 

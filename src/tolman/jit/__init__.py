@@ -23,6 +23,7 @@ Several modules rely on Numba's internals, so pyproject.toml pins its minor vers
 - `bits`, `prefetching`: Single machine instructions for counting bits, and for cache hints. Relies on llvmlite's
   builder, the name `llvm.prefetch.p0`.
 - `diagnostics`: A compiler error as one cause and the user's own line. Relies on the wording of Numba's messages.
+- `collector`: Nothing of Numba's. Collections would take a tenth of the time of importing it and of compiling.
 - `limits`: Nothing of Numba's. It is here because `threads` needs the container's quota of cores.
 - `threads`: Results that do not depend on the number of cores. Relies on `NUMBA_NUM_THREADS`.
 

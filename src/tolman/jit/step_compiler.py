@@ -1,9 +1,6 @@
 """Numba's pipeline for a user's step, with less work than usual, since the user waits for it in every process."""
 
-import contextlib
-import gc
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from numba.core.compiler import DefaultPassBuilder
@@ -33,21 +30,8 @@ class StepCompiler(_StepPasses):
         return super().define_pipelines()
 
 
-@contextlib.contextmanager
-def compiling_quickly() -> Iterator[None]:
-    """Loading the compiler makes many objects that stay, so the garbage collector waits."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        _import_array_functions()
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _import_array_functions() -> None:
-    """That module would import scipy.linalg, only to learn that it is installed. Code that needs it imports it."""
+def import_array_functions() -> None:
+    """Numba's module would import scipy.linalg, only to learn that it is installed. Code that uses it imports it."""
     if "numba.np.arraymath" not in sys.modules:
         from numba.np import linalg
 

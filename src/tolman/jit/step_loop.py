@@ -20,10 +20,11 @@ from numpy.typing import NDArray
 
 import tolman.jit.idioms  # noqa: F401
 from tolman.jit.capture import Call
+from tolman.jit.collector import collector_paused
 from tolman.jit.diagnostics import explain
 from tolman.jit.parameters import OPTIONS, NotCompilableError, Parameters, group, scalar_layout
 from tolman.jit.rewriting import JoinedType
-from tolman.jit.step_compiler import StepCompiler, compiling_quickly
+from tolman.jit.step_compiler import StepCompiler, import_array_functions
 from tolman.jit.words import TEXT, WORD, DictType, OwnArray, Parameter, Static, read_item, text_code, thread_row, width
 
 BARRED, OUTSIDE, ENDED = -1, 1 << 40, 1 << 41
@@ -99,7 +100,8 @@ def compile_step(spec: StepSpec, only_if_known: bool = False) -> StepLoop | None
             if only_if_known:
                 return None
             try:
-                with warnings.catch_warnings(action="ignore"), compiling_quickly():
+                with warnings.catch_warnings(action="ignore"), collector_paused():
+                    import_array_functions()
                     _compiled[key] = numba.njit(_SIGNATURE, **OPTIONS, pipeline_class=StepCompiler)(loop)
             except Exception as error:  # Numba refuses code with exceptions of many kinds
                 _compiled[key] = explain(error) + _GENERATOR_HINT * ("yield in a closure" in str(error))
