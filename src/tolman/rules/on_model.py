@@ -16,7 +16,7 @@ from tolman.core.policy import TablePolicy
 from tolman.data.state_columns import StateColumn
 from tolman.planning.action_values import pair_scores
 from tolman.planning.behaviour import Behaviour
-from tolman.planning.chains import choices_in, stage
+from tolman.planning.chains import chains_at, choices_in, stage
 from tolman.planning.criteria import Criterion
 from tolman.planning.finite_horizon import horizon_values
 from tolman.planning.optimise import values_of
@@ -32,7 +32,10 @@ _UNVISITED = 1e-3
 """The weight that is spread over all states, so that rules are sensible where the policy seldom goes."""
 
 _EFFORT, _FEWEST_TRIALS, _MOST_TRIALS = 2e6, 24, 400
-"""Trees are evaluated until their number times the states is `_EFFORT`, within these limits."""
+"""Trees are evaluated until their number times the chain's size is `_EFFORT`, within these limits."""
+
+_TRANSITIONS_IN_A_STATE = 10
+"""A chain's size is its states or, if that is more, its transitions over this."""
 
 _MOST_ROUNDS, _MOST_REFITS, _TRIALS_IN_A_ROUND = 16, 8, 2
 
@@ -69,6 +72,8 @@ class ModelRuleSearch:
             self._deciding, min(len(self._deciding), _UNIFORM_SAMPLE), replace=False
         )
         value, self._visits = self._occupancy(policy)
+        (chain,) = chains_at(mdp, policy, range(1))
+        self._size = steps * max(mdp.n_states, chain.rows.size() / _TRANSITIONS_IN_A_STATE)
         rows, weights = self._sample(self._visits)
         self.fitter = RuleFitter(columns, mdp.actions, self.x[rows], self._q[rows], weights, timed)
         self.frontier = Frontier(max_rules, value, 1e-8 * abs(value) if np.isfinite(value) else 0.0)
@@ -79,7 +84,7 @@ class ModelRuleSearch:
 
     def improve(self) -> None:
         """Refit, from the most rules to the fewest, and then try small changes."""
-        frontier, trials = self.frontier, int(np.clip(_EFFORT / len(self.x), _FEWEST_TRIALS, _MOST_TRIALS))
+        frontier, trials = self.frontier, int(np.clip(_EFFORT / self._size, _FEWEST_TRIALS, _MOST_TRIALS))
         seen = self._visits
         for turn in range(_MOST_ROUNDS):
             size = frontier.largest_needed - (turn // 2 % frontier.largest_needed) * (turn % 2)
