@@ -50,10 +50,11 @@ class ValueTable(NamedTuple):
     def best_action(self, legal: Legal, s: int) -> tuple[int, float, bool]:
         """`values.best_action`, with no search while the last best action stays above the bound on the others."""
         row, (action, bound, holds) = unsigned(s), self.last_best
-        a: Any = np.int64(action[row])
-        best = self.value(s, a)
-        if best > bound[row]:
-            return a, best, True
+        if holds:
+            a: Any = np.int64(action[row])
+            best = self.value(s, a)
+            if best > bound[row]:
+                return a, best, True
         a, best, second = best_two(self, legal, s)
         if holds:
             action[row], bound[row] = a, second
