@@ -2,7 +2,7 @@
 
 Run: python -m benchmarks.everything [WORD ...] [--all] [--warm] [--cpu]
 
-Words pick the cases whose names contain them. `--all` adds every other agent and method. A cold start has an empty
+`--all` adds every other agent and method, and words pick the cases whose names contain them. A cold start has an empty
 cache of compiled code, and `--warm` leaves it out. Times are wall seconds, and `--cpu` adds CPU seconds in brackets.
 """
 
@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -215,8 +216,9 @@ if __name__ == "__main__":
     for flag in "--all", "--warm", "--cpu":
         parser.add_argument(flag, action="store_true")
     options = parser.parse_args()
-    cases = [*usual_cases(), *(other_cases() if options.all or options.words else ())]
+    cases = [*usual_cases(), *(other_cases() if options.all else ())]
     chosen = [case for case in cases if not options.words or any(word in case.name for word in options.words)]
+    warnings.simplefilter("ignore")
     versions()
     header = ["Case", "Size", "Cold", "Command", "Python", "× 10: command", "× 10: Python", "Peak MB"]
     table(header, (row(case, options) for case in chosen))
