@@ -6,12 +6,18 @@ import numpy as np
 
 from benchmarks.step_models import FARES, income_chain, requests
 
-# mdpax turns on double precision only once the problem is made. The probabilities would then be in single precision,
-# and its test of convergence might never be met.
-os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_X64="1")
+os.environ["JAX_PLATFORMS"] = "cpu"
 
 
-def perishable(life, lead_time):
+def use_double_precision(wanted=True):
+    """mdpax does this only after the problem is made. That can be quicker, but some problems then do not finish."""
+    import jax
+
+    jax.config.update("jax_enable_x64", wanted)
+
+
+def perishable(life, lead_time, double=False):
+    use_double_precision(double)
     from mdpax.problems.perishable_inventory.de_moor_single_product import DeMoorSingleProductPerishable
     from mdpax.solvers.value_iteration import ValueIteration
 
@@ -20,6 +26,7 @@ def perishable(life, lead_time):
 
 
 def platelets(most=20):
+    use_double_precision()
     from mdpax.problems.perishable_inventory.mirjalili_platelet import MirjaliliPlateletPerishable
     from mdpax.solvers.periodic_value_iteration import PeriodicValueIteration
 
@@ -44,6 +51,7 @@ def savings(assets=1000, broadcast=False):
     import jax
     import jax.numpy as jnp
 
+    use_double_precision()
     grid, (income, P) = jnp.linspace(0.01, 5, assets), map(jnp.asarray, income_chain())
     cash = 1.01 * grid[:, None] + income
 

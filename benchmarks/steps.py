@@ -22,7 +22,7 @@ from benchmarks.timing import race, table
 
 JOBS = {  # our call, the peer, and the peer's call
     "life-4": ("perishable(4, 1)", "mdpax", "perishable(4, 1)"),
-    "life-5": ("perishable(5, 1)", "mdpax", "perishable(5, 1)"),
+    "life-5": ("perishable(5, 1)", "mdpax", "perishable(5, 1, double=True)"),
     "life-3-lead-2": ("perishable(3, 2)", "mdpax", "perishable(3, 2)"),
     "life-5-lead-2": ("perishable(5, 2)", None, None),
     "savings": ("savings()", "JAX, by broadcasting", "savings(broadcast=True)"),
