@@ -144,6 +144,10 @@ def test_a_heavy_tail_does_not_crowd_the_rest_into_one_tile():
     assert min(judged(run.policy, env, 300) for run in runs) > 0.8
 
 
+def test_bounds_that_the_states_leave_are_ignored():
+    assert judged(tolman.train(sign_game(60, 10, bound=1), "sarsa", steps=8000).policy, sign_game(60, 10)) > 0.9
+
+
 def test_a_reward_may_be_an_array_of_one_number():
     plain, boxed = (tolman.train(Reach(pay), "sarsa", steps=3000) for pay in (float, np.atleast_1d))
     assert np.array_equal(plain.policy.weights, boxed.policy.weights)

@@ -13,7 +13,7 @@ HUGE = 1e6
 """Bounds this far apart are treated as infinite."""
 
 _LEAST_COVERAGE = 0.02
-"""Bounds are ignored if the observed states span less than this share of them."""
+"""Bounds are ignored if the observed states span less than this share of them, or leave them by more."""
 
 _MOST_MAGNIFICATION = 10.0
 """Scaling by observed states magnifies a bounded coordinate at most so many times more than its bounds would."""
@@ -54,6 +54,8 @@ class Inputs(NamedTuple):
         observed = np.clip(0, low, high)[None] if observed is None else observed
         if self.boxed:
             observed = _without_outliers(observed)
+        excess = np.maximum(low - observed, observed - high).max(axis=0)
+        low, high = np.where(excess > _LEAST_COVERAGE * (high - low), [[-1e100], [1e100]], [low, high])
         width, spread = high - low, np.ptp(observed, axis=0)
         self.unbounded[:] = np.where(spread > 0, spread < _LEAST_COVERAGE * width, width > HUGE)
         by_bounds = ~self.unbounded & (self.boxed | (spread == 0))
