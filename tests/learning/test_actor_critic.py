@@ -72,20 +72,22 @@ def test_ppos_gradients_match_finite_differences(actions):
 
 
 def test_sacs_labels_and_gradients_match_their_definitions():
-    method, seen, inputs = with_experience(sac, Box(-1, 1, (2,)), memory=SIZE)
+    method, seen, inputs = with_experience(sac, Box(-1, 1, (2,)), memory=SIZE, n_steps=2)
     method.drawn[:], method.targets[:] = np.arange(SIZE), generator(2).normal(0, 0.5, method.targets.shape)
     noise, x = generator(3).standard_normal((SIZE, 2)), seen.x[:SIZE]
 
-    def soft_value(actor, critics, states):
+    def soft_value(actor, critics, states, combine):
         mean, log_sigma = np.hsplit(outputs(actor, states, 4), 2)
         u = np.tanh(z := mean + np.exp(log_sigma) * noise)
         log_p = (norm.logpdf(z, mean, np.exp(log_sigma)) + 2 * np.log(np.cosh(z))).sum(axis=1)
-        return np.min([outputs(w, np.c_[states, u], 1)[:, 0] for w in critics], axis=0) - 0.1 * log_p
+        return combine([outputs(w, np.c_[states, u], 1)[:, 0] for w in critics], axis=0) - 0.1 * log_p
 
-    method.find_labels(seen, inputs, generator(3))
+    method.find_labels(seen, inputs, np.zeros(SIZE, int), -2.0, generator(3))
     discount = 0.9 * ~seen.terminated[:SIZE]
     rewards = (seen.r[:SIZE] - (1 - discount) * seen.r.sum() / (1 - discount).sum()) / seen.rewards.deviation()
-    labels = rewards + discount * soft_value(method.actor.weights, method.targets, seen.x_next[:SIZE])
+    last = np.minimum(np.arange(SIZE) + 1, SIZE - 1)  # the newest step has none after it
+    future = soft_value(method.actor.weights, method.targets, seen.x_next[last], np.mean) + 0.1 * 2
+    labels = rewards + discount * np.r_[(rewards[last] + discount[last] * future)[:-1], future[-1]]
     assert method.label == pytest.approx(labels, abs=1e-3)
     method.critic_gradients(seen, inputs)
     pairs, critics = np.c_[x, seen.u[:SIZE]], [method.first, method.second]
@@ -93,7 +95,8 @@ def test_sacs_labels_and_gradients_match_their_definitions():
         loss = finite_differences(lambda w: -0.5 * np.mean((outputs(w, pairs, 1)[:, 0] - method.label) ** 2), critic)
         assert critic.gradient == loss
     method.actor_gradient(seen, inputs, generator(3))
-    objective = finite_differences(lambda w: soft_value(w, [c.weights for c in critics], x).mean(), method.actor)
+    weights = [critic.weights for critic in critics]
+    objective = finite_differences(lambda w: soft_value(w, weights, x, np.min).mean(), method.actor)
     assert method.actor.gradient == objective
 
 

@@ -96,6 +96,15 @@ class StepBuffer(NamedTuple):
     def centred_reward(self, k: int, offset: float) -> float:
         return float(self.r[k] - self.rewards.leak(self.terminated[k]) * offset)
 
+    def ahead(self, k: int, n: int, offset: float) -> tuple[int, float, float]:
+        """Of up to n steps of an episode from entry k: the last entry, their centred return, and the next discount."""
+        rewards, discount = self.centred_reward(k, offset), self.discount(k)
+        for _ in range(n - 1):
+            if self.following[k] >= 0:
+                k = self.following[k]
+                rewards, discount = rewards + discount * self.centred_reward(k, offset), discount * self.discount(k)
+        return k, rewards, discount
+
     def discount(self, k: int) -> float:
         """Of the value after entry k. An episode that is only cut off keeps its future."""
         return 0.0 if self.terminated[k] else self.rewards.gamma

@@ -1,4 +1,8 @@
-"""Soft actor-critic (Haarnoja et al., 2018), with a learned temperature."""
+"""Soft actor-critic (Haarnoja et al., 2018), with a learned temperature and n-step labels.
+
+Labels take the mean of the two target critics. The paper's minimum undervalues whatever is unfamiliar, and compounded
+over the horizon, that keeps the agent at a safe local optimum (pessimistic underexploration: Ciosek et al., 2019).
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -58,13 +62,14 @@ class Sac(NamedTuple):
     log_p: Floats  # of the actions that `propose` drew,
     shift: Floats  # and their σ × noise
     tau: float
+    n_steps: int
 
-    def propose(self, inputs: Inputs, states: Array, rng: Rng) -> None:
-        """Draw an action in each drawn row of `states`, and give both to the critics as their inputs."""
+    def propose(self, inputs: Inputs, states: Array, entries: Ints, rng: Rng) -> None:
+        """Draw an action in those rows of `states`, and give both to the critics as their inputs."""
         actor, n = self.actor, self.shift.shape[1]
-        actor.load(inputs, states, self.drawn)
+        actor.load(inputs, states, entries)
         actor.forward()
-        self.first.load(inputs, states, self.drawn)
+        self.first.load(inputs, states, entries)
         for row in range(len(self.drawn)):
             self.log_p[row] = 0
             for i in range(n):
@@ -83,15 +88,22 @@ class Sac(NamedTuple):
         for i in range(self.first.batch.span(0)[1]):
             self.second.batch.units[i] = self.first.batch.units[i]
 
-    def find_labels(self, seen: StepBuffer, inputs: Inputs, rng: Rng) -> None:
-        """r + γ [min Q_target(s′, a′) − temperature × log π(a′ | s′)], with a′ drawn from the policy."""
-        self.propose(inputs, seen.x_next, rng)
-        forward_batch(self.first.batch, self.targets[0])
-        forward_batch(self.second.batch, self.targets[1])
+    def find_labels(self, seen: StepBuffer, inputs: Inputs, last: Ints, target_entropy: float, rng: Rng) -> None:
+        """r + … + γⁿ [mean Q_target(s′, a′) − temperature × (log π(a′ | s′) + target entropy)], with a′ drawn from π.
+
+        Counted from its target, entropy pays nothing on average, and so is no reason to end or to prolong an episode.
+        `last` is filled with the entries whose next states are the s′.
+        """
         offset, scale, temperature = seen.rewards.offset(), seen.rewards.deviation(), self.temperature.value()
         for row, k in enumerate(self.drawn):
-            v_next = min(self.first.output(row, 0), self.second.output(row, 0)) - temperature * self.log_p[row]
-            self.label[row] = seen.centred_reward(k, offset) / scale + seen.discount(k) * v_next
+            last[row] = seen.ahead(k, self.n_steps, offset)[0]
+        self.propose(inputs, seen.x_next, last, rng)
+        forward_batch(self.first.batch, self.targets[0])
+        forward_batch(self.second.batch, self.targets[1])
+        for row, k in enumerate(self.drawn):
+            _, rewards, discount = seen.ahead(k, self.n_steps, offset)
+            q_next = (self.first.output(row, 0) + self.second.output(row, 0)) / 2
+            self.label[row] = rewards / scale + discount * (q_next - temperature * (self.log_p[row] + target_entropy))
 
     def critic_gradients(self, seen: StepBuffer, inputs: Inputs) -> None:
         """Of −½ (Q(s, a) − label)², averaged over the batch."""
@@ -110,7 +122,7 @@ class Sac(NamedTuple):
     def actor_gradient(self, seen: StepBuffer, inputs: Inputs, rng: Rng) -> float:
         """Of min Q(s, a) − temperature × log π(a | s), with a = tanh(μ + σ × noise). Returns the policy's entropy."""
         actor, first, second, (size, n) = self.actor, self.first, self.second, self.shift.shape
-        self.propose(inputs, seen.x, rng)
+        self.propose(inputs, seen.x, self.drawn, rng)
         first.forward()
         second.forward()
         for row in range(size):
@@ -134,17 +146,17 @@ class Sac(NamedTuple):
 
 
 @hot_kernel
-def _train(sac: Sac, seen: StepBuffer, inputs: Inputs, updates: int, target_entropy: float, rng: Rng) -> None:
+def _train(sac: Sac, seen: StepBuffer, inputs: Inputs, last: Ints, updates: int, entropy: float, rng: Rng) -> None:
     for update in range(updates):
         for row in range(len(sac.drawn)):
             sac.drawn[row] = seen.draw_recent(rng)
-        sac.find_labels(seen, inputs, rng)
+        sac.find_labels(seen, inputs, last, entropy, rng)
         sac.critic_gradients(seen, inputs)
         for k, critic in enumerate((sac.first, sac.second)):
             critic.ascend(math.inf)
             track(sac.targets[k], critic.weights, sac.tau)
         if update % _POLICY_DELAY == 0:
-            sac.temperature.adjust(sac.actor_gradient(seen, inputs, rng), target_entropy)
+            sac.temperature.adjust(sac.actor_gradient(seen, inputs, rng), entropy)
             sac.actor.ascend(math.inf)
             track(sac.average, sac.actor.weights, sac.tau)
 
@@ -158,7 +170,8 @@ class SacAlgorithm(ActorCritic):
         seen = self.agent.experience
         self.sigma.counts[0] = seen.stored[0]
         entropy = -self.n_outputs * log_gaussian(1.0, math.log(max(self.sigma.value(0), _LEAST_SIGMA)))
-        _train(self.method, seen, self.inputs, new_steps * self.updates // self.every, entropy, rng)
+        last, updates = np.zeros(self.batch_size, np.int64), new_steps * self.updates // self.every
+        _train(self.method, seen, self.inputs, last, updates, entropy, rng)
 
     def policy_weights(self) -> Array:
         """The averaged actor, without its outputs for log σ."""
@@ -173,11 +186,12 @@ def sac(
     alpha: float = 0.001,
     hidden: Any = (64, 64),
     activation: str = "relu",
-    batch_size: int = 128,
+    batch_size: int = 64,
     memory: int | None = None,
     start: int = 1000,
     every: int = 1,
     updates: int = 1,
+    n_steps: int = 3,
     tau: float = 0.01,
     sigma: Formula = 0.09,
 ) -> ActorCritic:
@@ -203,6 +217,7 @@ def sac(
         log_p=np.zeros(size),
         shift=np.zeros((size, n)),
         tau=number("tau", tau, 0, 1, above=True),
+        n_steps=whole("n_steps", n_steps, 1, 1000),
     )
     memory = task.setting("memory", memory, min(300_000, 2**25 // len(algorithm.inputs.z)))
     between_updates = algorithm.every * math.ceil(_UPDATES_AT_ONCE / algorithm.updates)
