@@ -43,6 +43,21 @@ def test_the_best_checkpoint_is_not_kept_by_its_first_few_episodes():
     assert run_race(started_with(lucky), lucky, sound)[0]
 
 
+def test_a_few_lucky_episodes_do_not_replace_a_long_record():
+    steady, lucky = [10.0] * 100, [50.0] * 10 + [-10.0] * 90
+    for steps in range(1000, 1100):
+        race = started_with(steady)
+        assert not run_race(race, steady, lucky, steps=steps)[0]
+
+
+def test_the_last_race_ends_within_the_budget():
+    race = started_with([1.0] * 100, steps=80_000, length=1000)
+    assert race.due > 100_000
+    race.finish_by(100_000, 83_000, 1000)
+    _, episodes = run_race(race, [1.0] * 100, [2.0] * 100, steps=(began := race.due), length=1000)
+    assert 90_000 < began < 100_000 - 1000 * (episodes + 1)
+
+
 def test_the_best_checkpoint_gets_a_new_seed_in_each_race():
     lucky = [9.0] * 3 + [0.0] * 97
     race = started_with(lucky, steps=1000)

@@ -154,9 +154,23 @@ def test_the_rival_plays_by_the_episodes_seen_and_not_by_a_declared_limit():
     assert tolman.train("Pendulum-v1", steps=4000)._state["trainer"]["turns"]["steps"][-1] == 0
 
 
-def test_a_member_that_cannot_catch_up_sits_out_after_its_share():
-    run = tolman.train("Pendulum-v1", "contest", steps=10**6)
-    assert 250_000 <= run._state["trainer"]["turns"]["steps"][1] < 450_000
+def test_a_net_that_is_behind_tiles_gets_few_steps_and_no_member_is_dropped():
+    turns = tolman.train("Pendulum-v1", steps=10**6)._state["trainer"]["turns"]
+    tiles, net, linear = turns["steps"]
+    assert net < tiles / 3
+    assert linear == pytest.approx(tiles, rel=0.3)
+    assert turns["paused_at"][2] > 750_000
+
+
+def test_a_leader_gains_steps_only_in_the_second_half_and_leaves_the_favourite_a_third():
+    """With pushes so coarse, tiles stay far behind the linear policy."""
+    problem = tolman.Simulator(Drift(0.9), Box(-np.inf, np.inf, (1,)), Box(-100, 100, (1,)), time_limit=20)
+    half = tolman.train(problem, "contest", steps=200_000, callback=lambda progress: progress.steps < 1)
+    half = tolman.train(problem, resume=half, steps=100_000 - half.steps)
+    whole = tolman.train(problem, resume=half, steps=100_000)
+    assert (half.winner, whole.winner) == ("a linear policy",) * 2
+    assert half._state["trainer"]["turns"]["steps"] == pytest.approx([50_000, 50_000], rel=0.3)
+    assert whole._state["trainer"]["turns"]["steps"] == pytest.approx([66_667, 133_333], rel=0.15)
 
 
 def test_random_search_scales_its_inputs_by_the_states_of_its_own_policies():

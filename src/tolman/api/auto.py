@@ -1,6 +1,5 @@
 """What `auto` chooses among the agents that api/names.py registers."""
 
-from collections.abc import Sized
 from typing import Any
 
 from tolman.api.names import AGENTS, agent_builder
@@ -12,6 +11,9 @@ from tolman.search.budgets import settings_for_budget
 
 _EPISODES_FOR_A_SEARCH = 800
 """With fewer episodes in the budget, a search for a linear policy is not worth the steps that it takes."""
+
+_MOST_FOR_DQN_ALONE = 12
+"""A state with more coordinates is often a partial view of a grid or an image, where values mislead and ppo does not."""
 
 
 def choose(task: Task, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -37,14 +39,13 @@ def _suitable(task: Task) -> list[str]:
         return ["sac" if has_bounds(actions) else "ppo"]
     if states.finite:
         return ["budgeted-bonus"]
-    is_narrow = len(states.low) <= MOST_AXES
     fits_a_grid = actions.finite or (has_bounds(actions) and len(actions.low) <= 2)
-    tiles = ["q-learning"] if is_narrow and fits_a_grid and (task.steps or 0) >= _enough_for_tiles(states.low) else []
+    tiles = ["q-learning"] if fits_a_grid and _suits_tiles(len(states.low), task.steps or 0) else []
     if actions.finite:
-        return [*tiles, "dqn"] if is_narrow else ["dqn", "ppo"]
+        return ["ppo", "dqn"] if len(states.low) > _MOST_FOR_DQN_ALONE and task.can_evaluate else [*tiles, "dqn"]
     return [*tiles, "sac" if has_bounds(actions) else "ppo"]
 
 
-def _enough_for_tiles(coordinates: Sized) -> int:
-    """Tiles learn from each step once. With fewer steps than this, replay learns more."""
-    return int(min(2000 * 5 ** len(coordinates), 500_000))
+def _suits_tiles(coordinates: int, steps: int) -> bool:
+    """Tiles learn from each step once. With few steps, replay learns more."""
+    return coordinates <= MOST_AXES and steps >= min(2000 * 5**coordinates, 500_000)

@@ -161,7 +161,7 @@ def _upgrade_contest(trainer: dict[str, Any], steps: int) -> None:
             trainer[key], waiting[key] = waiting[key], trainer[key]
     trainer["waiting"] = [waiting]
     trainer["turns"] = {"current": int(linear_plays), "steps": [steps - linear_steps, linear_steps]}
-    trainer["turns"] |= {"paused_at": [steps, steps], "curves": [[], []]}
+    trainer["turns"] |= {"paused_at": [steps, steps], "episodes": 0, "longest": 0.0}
 
 
 def _with_new_keys(value: Any, path: str) -> Any:

@@ -180,13 +180,12 @@ class CheckpointTrainer(Trainer):
             return
         race.record(actor.report().item())
         if race.is_over(self.steps, self.target):
-            if race.close(self.steps, self.task.copies):
-                self.member.best_policy = self.candidate
-            self.history.best_scores.append((self.steps, self.loop_state.sign * self.leader.race.mean))
-            self.after_race()
+            self.close_race()
 
-    def after_race(self) -> None:
-        """Here a portfolio gives the turn to another member."""
+    def close_race(self) -> None:
+        if self.member.race.close(self.steps, self.task.copies):
+            self.member.best_policy = self.candidate
+        self.history.best_scores.append((self.steps, self.loop_state.sign * self.leader.race.mean))
 
     def abandon_episode(self) -> None:
         super().abandon_episode()

@@ -1,7 +1,7 @@
 """An elitist race between the best checkpoint so far and a candidate (López-Ibáñez et al., 2016).
 
 Both play episodes from the same seeds (common random numbers). The candidate drops out as soon as a paired t-test finds
-it worse. If it lasts the whole race and has the higher mean, it becomes the best.
+it worse. If it lasts through all the best's seeds and has the higher mean, it becomes the best.
 """
 
 import math
@@ -21,7 +21,7 @@ _LENGTH = 1 / 50
 """A race takes this share of the run's steps so far, so that the comparisons grow more precise."""
 
 _LEARNING_PER_RACE = 7
-"""Steps of learning for each step of the last race."""
+"""Steps of learning for each step of the last race, but no more than the run has had so far."""
 
 _EPISODES_FOR_A_TARGET = 20
 
@@ -71,7 +71,8 @@ class Race:
         n = len(self.candidate)
         if n == _MOST_EPISODES or is_worse(self.candidate, self.best):
             return True
-        if n < _FEWEST_EPISODES or (n < _EPISODES_FOR_A_TARGET and sum(self.candidate.values()) >= n * target):
+        seems_to_reach = sum(self.candidate.values()) >= n * target
+        if n < max(len(self.best), _EPISODES_FOR_A_TARGET if seems_to_reach else _FEWEST_EPISODES):
             return False
         return steps - self.began >= _LENGTH * self.began
 
@@ -81,9 +82,15 @@ class Race:
         lead, cost = differences(self.candidate, self.best), (steps - self.began) // copies
         won = not self.best or lead.mean() > 0 or not (self.differed or lead.any())
         self.differed = self.differed or bool(lead.any())
-        self.due = steps + max(_LEARNING_PER_RACE * cost, int(_LENGTH * steps), FIRST_RACE)
+        self.due = steps + max(min(_LEARNING_PER_RACE * cost, steps), int(_LENGTH * steps), FIRST_RACE)
         self.best, self.candidate, self.began, self.seeds = self.candidate if won else self.best, {}, None, []
         return bool(won)
+
+    def finish_by(self, budget: int, steps: int, episode_length: float) -> None:
+        """Bring the next race forward if it would end past the budget, since what is learned after the last is lost."""
+        cost = max(_LENGTH * budget, len(self.best) * episode_length) + (_FEWEST_EPISODES + 1) * episode_length
+        if steps + cost < budget - cost:
+            self.due = min(self.due, int(budget - cost))
 
     def reaches(self, target: float) -> bool:
         """Whether the best checkpoint's mean score is at least that, with confidence."""

@@ -7,23 +7,25 @@ from tolman.learning.agent import Task
 from tolman.learning.approximator import WARMUP
 
 _UPDATES_PER_COORDINATE = 25_000
-"""A net that replays its steps updates less often in a long run: so many times, for each coordinate of the state."""
+"""In a long run `dqn` updates less often: so many times for each coordinate of the state. `sac` makes twice as many."""
+
+_MOST_STEPS_PER_UPDATE = 32
 
 
-def settings_for_budget(agent: str, task: Task, members: int = 1) -> dict[str, Any]:
-    """Exploration fades within a member's share of the budget, and learning starts within a tenth of that share."""
+def settings_for_budget(agent: str, task: Task, share: float = 1.0) -> dict[str, Any]:
+    """Exploration fades within the agent's `share` of the budget, and learning starts within a tenth of that."""
     if task.steps is None or task.spaces.states.finite:
         return {}
-    share = max(task.steps // members, 10)
-    tenth = share // 10
-    every = task.steps // (_UPDATES_PER_COORDINATE * len(task.spaces.states.low))
+    steps = max(int(share * task.steps), 10)
+    tenth = steps // 10
+    every = min(task.steps // (_UPDATES_PER_COORDINATE * len(task.spaces.states.low)), _MOST_STEPS_PER_UPDATE)
     start = min(tenth, WARMUP)
     match agent:
         case "dqn":
             exploration = {"epsilon": f"1 to 0.005 in {tenth} steps", "hold": 20}
             return {"warmup": start, "start": start, "every": max(every, 2), **exploration}
         case "sac":
-            return {"start": start, "every": max(every, 1), "sigma": f"0.09 to 0.005 in {share} steps"}
+            return {"start": start, "every": max(every // 2, 1), "sigma": f"0.09 to 0.005 in {steps} steps"}
         case "ppo":
             return {"every": max(min(task.steps // 100, 2048), STEPS_PER_COPY * max(task.copies, 2))}
     return {}

@@ -1,8 +1,8 @@
 """A portfolio: several algorithms race in one run, since neither the spaces nor the budget tell which will do best.
 
 Values on a grid of actions find distant rewards, a net fits sharp rules, and a linear policy holds a set point. The
-members take turns, and share the first half of the budget equally. From then on, a member sits out while a paired
-t-test finds that it could not catch the leader even at its recent rate of progress (rising bandits: Li et al., 2020).
+members take turns, and share the steps in proportion to their weights. A learning curve can stay flat for long and
+then rise, so no member is dropped for being behind.
 """
 
 import copy
@@ -10,8 +10,6 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from tolman.core.arrays import Rng
 from tolman.core.errors import SettingError, pick, whole
@@ -37,14 +35,21 @@ _MEMBERS: dict[str, Callable[..., Any]] = {
     "linear": functools.partial(cma_es, policy="linear", sigma=0.3, population=10, episodes=1),
 }
 
+_AHEAD = 2
+"""The weight of a leader that a paired t-test finds better than the favourite. The usual weight is 1."""
+
+_REPLAYING = "dqn", "sac"
+_REPLAYING_WEIGHT, _REPLAYING_BEHIND_TILES = 1 / 2, 1 / 8
+"""A net that replays its steps needs fewer to challenge the favourite, and each takes it far longer than tiles."""
+
 
 def contest(
     task: Task, *, favourite: str = "q-learning", others: Sequence[str] | str = ("linear",), needs: int = 0
 ) -> Algorithm:
     """A race among q-learning, dqn, ppo, sac, cma-es, or "linear", which is CMA-ES on a linear policy.
 
-    The favourite starts, and wins ties. The linear search gets turns only while the budget seems to hold as many
-    episodes as it `needs`.
+    The favourite starts, and wins ties. The linear search gets turns only while the budget holds as many
+    episodes as it `needs`, at the length that they have reached.
     """
     if task.spaces.states.finite:
         raise SettingError("contest is for states that are vectors, and these fit a table. Use auto.")
@@ -58,9 +63,10 @@ class Portfolio(Algorithm):
     def __init__(self, task: Task, names: list[Any], needs: int) -> None:
         own = replace(task, chosen_defaults={})  # the members' settings are not the portfolio's
         self.algorithms: list[CheckpointedAlgorithm] = []
-        for name in names:
+        for k, name in enumerate(names):
             builder = pick("member of a contest", name, _MEMBERS)
-            self.algorithms.append(builder(own, **settings_for_budget(name, task, len(names))))
+            share = (_REPLAYING_WEIGHT if k and name in _REPLAYING else 1) / len(names)
+            self.algorithms.append(builder(own, **settings_for_budget(name, task, share)))
         self.names, self.needs = names, needs
         super().__init__(task, self.algorithms[0].agent)
 
@@ -73,40 +79,52 @@ class Turns:
     current: int  # the member whose turn it is
     steps: list[int]  # that each member has taken
     paused_at: list[int]  # the run's step at which each member's last turn ended
-    curves: list[list[tuple[int, float]]]  # for each member: its steps and its best mean score, after each of its races
+    episodes: int = 0  # that had finished when the last turn ended
+    longest: float = 0.0  # the greatest mean length of a turn's episodes
 
 
 class PortfolioTrainer(CheckpointTrainer):
     def __init__(self, simulation: Simulation, portfolio: Portfolio, rng: Rng) -> None:
         super().__init__(simulation, portfolio.algorithms, rng)
         n = len(self.members)
-        self.portfolio, self.turns = portfolio, Turns(0, [0] * n, [0] * n, [[] for _ in range(n)])
+        self.portfolio, self.turns = portfolio, Turns(0, [0] * n, [0] * n)
 
-    def after_race(self) -> None:
-        """The next turn goes to the member with the fewest steps, among those that are in the race."""
-        turns = self.turns
-        turns.steps[turns.current] += self.steps - sum(turns.steps)
-        turns.paused_at[turns.current] = self.steps
-        turns.curves[turns.current].append((turns.steps[turns.current], self.member.race.mean))
-        self._give_turn_to(min(self._racing(), key=turns.steps.__getitem__))
+    def close_race(self) -> None:
+        """The next turn goes to the member that has had the fewest steps for its weight."""
+        super().close_race()
+        episode_length, turns = self._end_turn(), self.turns
+        self._give_turn_to(min(self._entered(), key=lambda k: turns.steps[k] / self._weight(k)))
         self.member.race.due += self.steps - turns.paused_at[turns.current]
+        self.member.race.finish_by(self.task.steps or 0, self.steps, episode_length)
 
-    def _racing(self) -> list[int]:
-        """A run that is resumed past its budget goes on giving each member its share of half the steps."""
-        budget, episodes = max(self.task.steps or 0, self.steps), self.history.episodes + len(self.returns)
-        has_episodes = budget >= self.portfolio.needs * min(self.steps / episodes, self.rollout_limit)
-        entered = [k for k, name in enumerate(self.portfolio.names) if k == 0 or name != "linear" or has_episodes]
-        share, to_come = budget / 2 / len(entered), (budget - self.steps) / 2
-        return [k for k in entered if self.turns.steps[k] < share or self._could_lead(k, to_come)] or entered
+    def _end_turn(self) -> float:
+        """Returns the mean length of the turn's episodes."""
+        turns, episodes = self.turns, self.history.episodes + len(self.returns)
+        steps = self.steps - sum(turns.steps)
+        episode_length = min(steps / (episodes - turns.episodes), self.rollout_limit)
+        turns.steps[turns.current] += steps
+        turns.paused_at[turns.current], turns.episodes = self.steps, episodes
+        turns.longest = max(turns.longest, episode_length)
+        return episode_length
 
-    def _could_lead(self, k: int, more_steps: float) -> bool:
-        """Learning curves are about concave, so the slope over the later half of one bounds what is to come."""
-        if not self.turns.curves[k]:
-            return True
-        steps, scores = np.transpose(self.turns.curves[k])
-        slope = max(scores[-1] - np.interp(steps[-1] / 2, steps, scores), 0) / (steps[-1] / 2)
-        hoped_for = {seed: score + slope * more_steps for seed, score in self.members[k].race.best.items()}
-        return not is_worse(hoped_for, self.leader.race.best)
+    @property
+    def _budget(self) -> int:
+        """A resumed run may have gone past the first."""
+        return max(self.task.steps or 0, self.steps)
+
+    def _entered(self) -> list[int]:
+        has_episodes = self._budget >= self.portfolio.needs * self.turns.longest
+        return [k for k, name in enumerate(self.portfolio.names) if k == 0 or name != "linear" or has_episodes]
+
+    def _weight(self, k: int) -> float:
+        """An early lead shows only who starts fast, so it counts for nothing in the first half of the budget."""
+        names, favourite, leader = self.portfolio.names, self.members[0], self.leader
+        is_ahead = self.members[k] is leader and is_worse(favourite.race.best, leader.race.best)
+        if is_ahead and 2 * self.steps >= self._budget:
+            return _AHEAD
+        if k == 0 or names[k] not in _REPLAYING:
+            return 1
+        return _REPLAYING_BEHIND_TILES if names[0] == "q-learning" and leader is favourite else _REPLAYING_WEIGHT
 
     def _give_turn_to(self, k: int) -> None:
         self.turns.current, self.member, self.algorithm = k, self.members[k], self.members[k].algorithm
