@@ -100,7 +100,7 @@ def lander(options):
 def set_points(options):
     """Costs as multiples of LQR's, over the same 1,000 episodes."""
 
-    def row(n, bound, unit, favourite):
+    def row(n, bound, unit, single):
         problem, best = masses.make(n, bound, unit)
 
         def cost(policy):
@@ -111,11 +111,11 @@ def set_points(options):
             return f"{np.median(found):.2f} ({max(found):.2f})"
 
         least = cost(best)
-        return n, bound, unit, ratios("auto"), favourite, ratios(favourite)
+        return n, bound, unit, ratios("auto"), single, ratios(single)
 
     cases = [(1, 5, 1.0, "q-learning"), (1, 100, 1.0, "q-learning"), (2, 5, 1.0, "q-learning")]
     cases += [(2, np.inf, 0.01, "cma-es"), (4, 5, 1.0, "cma-es")]
-    header = ["Masses", "Bound", "Unit", "auto: median (worst)", "Its favourite", "alone"]
+    header = ["Masses", "Bound", "Unit", "auto: median (worst)", "One agent", "alone"]
     table(header, (row(*case) for case in cases))
 
 

@@ -7,6 +7,7 @@ a line as it ends. Policies are judged on fresh episodes, by a plain loop that s
 """
 
 import argparse
+import functools
 import importlib
 import time
 
@@ -23,10 +24,19 @@ TUNED_ON = [
     ("Hopper-v5", 10**6),
     ("MiniGrid-DoorKey-5x5-v0", 100_000),
     *(("Battery", steps) for steps in (100_000, 300_000, 10**6)),
+    ("BipedalWalker-v3", 300_000),
 ]
-HELD_OUT = [(name, 300_000) for name in ("HalfCheetah-v5", "InvertedDoublePendulum-v5", "BipedalWalker-v3")]
+HELD_OUT = [(name, 300_000) for name in ("HalfCheetah-v5", "Walker2d-v5", "Pusher-v5")]
+LONG_EPISODES = "Hopper-v5", "Swimmer-v5", "BipedalWalker-v3", "HalfCheetah-v5", "Walker2d-v5"
 STABLE_BASELINES_DEFAULTS = {"sigma": 1.0}
 """All of `ppo`'s other defaults are that library's already."""
+
+OURS_ON_HOPPER = {"ppo": {"discount": 0.995, **STABLE_BASELINES_DEFAULTS}, "sac": {"every": 3}}
+ZOO_PPO = {"n_steps": 512, "batch_size": 32, "n_epochs": 5, "gamma": 0.999, "gae_lambda": 0.99, "max_grad_norm": 0.7}
+ZOO_PPO |= {"learning_rate": 9.80828e-5, "ent_coef": 0.00229519, "vf_coef": 0.835671}
+PEERS_ON_HOPPER = {"ppo": ("PPO", {"gamma": 0.995}), "zoo-ppo": ("PPO", ZOO_PPO)}
+PEERS_ON_HOPPER["zoo-sac"] = "SAC", {"learning_starts": 10_000}
+"""The first has the settings of our `ppo`. The others have RL Baselines3 Zoo's for Hopper."""
 
 
 def make(name):
@@ -39,8 +49,7 @@ def make(name):
 
 def score(policy, name):
     """Cheap episodes are played more often, and those of a thousand steps less."""
-    is_long = name in ("Hopper-v5", "Swimmer-v5", *dict(HELD_OUT))
-    return judge(policy, make(name), 1000 if name == "Battery" else 20 if is_long else 100)
+    return judge(policy, make(name), 1000 if name == "Battery" else 20 if name in LONG_EPISODES else 100)
 
 
 def returns(cases, options):
@@ -61,11 +70,11 @@ def held_out(options):
     returns(HELD_OUT, options)
 
 
-def peer_ppo(library, env, seed, **settings):
+def peer(library, algorithm, env, seed, **settings):
     import torch
 
     torch.set_num_threads(1)
-    return importlib.import_module(library).PPO("MlpPolicy", env, seed=seed, device="cpu", **settings)
+    return getattr(importlib.import_module(library), algorithm)("MlpPolicy", env, seed=seed, device="cpu", **settings)
 
 
 def speed(options):
@@ -79,7 +88,7 @@ def speed(options):
                 run = tolman.train(make("Hopper-v5"), "ppo", steps=steps, seed=seed, **STABLE_BASELINES_DEFAULTS)
                 learned, policy = run._state["trainer"]["agent"]["states.n"][0], run.policy
             else:
-                model = peer_ppo(library, make("Hopper-v5"), seed).learn(2048)
+                model = peer(library, "PPO", make("Hopper-v5"), seed).learn(2048)
                 began = time.process_time()
                 model.learn(steps, reset_num_timesteps=False)
                 learned, policy = steps, lambda x, model=model: model.predict(x, deterministic=True)[0]
@@ -89,34 +98,50 @@ def speed(options):
 
 
 def to_2000(options):
-    """PPO with normalisation and a discount of 0.995 in each library. The peers' checks are not charged to them."""
+    """Compiling is left out. Tolman is charged for its races, and the peers are not charged for their checks."""
     for seed in options.seeds:
         for library in options.libraries:
-            seconds, steps = tolman_to_2000(seed) if library == "tolman" else peer_to_2000(library, seed)
-            print(f"{library} seed {seed}: 2,000 after {seconds:.0f} CPU s and {steps:,} steps", flush=True)
+            for name in OURS_ON_HOPPER if library == "tolman" else PEERS_ON_HOPPER:
+                if not options.only or name in options.only:
+                    timed = tolman_to_2000 if library == "tolman" else functools.partial(peer_to_2000, library)
+                    seconds, steps, found = timed(name, seed, options.limit)
+                    print(f"{library} {name} seed {seed}: {found:.0f} after {seconds:.1f} CPU s and {steps:,} steps")
 
 
-def tolman_to_2000(seed):
-    tolman.train(make("Hopper-v5"), "ppo", steps=5000)
-    began = time.process_time()
-    run = tolman.train(make("Hopper-v5"), "ppo", target=2000, discount=0.995, seed=seed, **STABLE_BASELINES_DEFAULTS)
-    return time.process_time() - began, run.steps
+def tolman_to_2000(agent, seed, limit):
+    def in_time(_):
+        return time.process_time() - began < limit
+
+    tolman.train(make("Hopper-v5"), agent, steps=5000)
+    began, settings = time.process_time(), OURS_ON_HOPPER[agent]
+    run = tolman.train(make("Hopper-v5"), agent, target=2000, callback=in_time, seed=seed, **settings)
+    return time.process_time() - began, run.steps, judge(run.policy, make("Hopper-v5"), 10)
 
 
-def peer_to_2000(library, seed):
+def peer_to_2000(library, name, seed, limit):
+    """It is checked about every five seconds."""
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-    env = VecNormalize(DummyVecEnv([lambda: make("Hopper-v5")]), gamma=0.995)
-    model, seconds, judging = peer_ppo(library, env, seed, gamma=0.995).learn(2048), 0.0, make("Hopper-v5")
+    algorithm, settings = PEERS_ON_HOPPER[name]
+    if name == "zoo-ppo":
+        relu = importlib.import_module("jax.nn").relu if library == "sbx" else importlib.import_module("torch.nn").ReLU
+        net = {"net_arch": [256, 256], "activation_fn": relu, "log_std_init": -2, "ortho_init": False}
+        settings = settings | {"policy_kwargs": net}
+    is_ppo, judging = algorithm == "PPO", make("Hopper-v5")
+    env = DummyVecEnv([lambda: make("Hopper-v5")])
+    env = VecNormalize(env, gamma=settings["gamma"]) if is_ppo else env
+    model, seconds, found = peer(library, algorithm, env, seed, **settings).learn(2048 if is_ppo else 10_010), 0.0, 0.0
 
     def policy(x):
-        return model.predict(env.normalize_obs(x), deterministic=True)[0]
+        return model.predict(env.normalize_obs(x) if is_ppo else x, deterministic=True)[0]
 
-    while model.num_timesteps < 10**6 and (judge(policy, judging, 2) < 2000 or judge(policy, judging, 10) < 2000):
+    while seconds < limit and found < 2000:
         began = time.process_time()
-        model.learn(5 * 2048, reset_num_timesteps=False)
+        model.learn(8192 if is_ppo else 1000, reset_num_timesteps=False)
         seconds += time.process_time() - began
-    return seconds, model.num_timesteps
+        if (found := judge(policy, judging, 1)) >= 2000:
+            found = judge(policy, judging, 10)
+    return seconds, model.num_timesteps, found
 
 
 PARTS = {part.__name__: part for part in (auto, held_out, speed, to_2000)}
@@ -124,9 +149,10 @@ PARTS = {part.__name__: part for part in (auto, held_out, speed, to_2000)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(PARTS)}")
-    parser.add_argument("--only", nargs="*", help="the names of environments")
-    parser.add_argument("--seeds", nargs="*", type=int, default=[101, 102, 103])
+    parser.add_argument("--only", nargs="*", help="the names of environments, or for to_2000, of settings")
+    parser.add_argument("--seeds", nargs="*", type=int, default=[201, 202, 203])
     parser.add_argument("--steps", type=int, default=100_000, help="for speed")
+    parser.add_argument("--limit", type=float, default=120, help="for to_2000: the CPU seconds after which a run stops")
     parser.add_argument("--libraries", nargs="*", default=["tolman", "stable_baselines3", "sbx"])
     options = parser.parse_args()
     for name in options.parts or PARTS:
