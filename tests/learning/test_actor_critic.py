@@ -72,7 +72,7 @@ def test_ppos_gradients_match_finite_differences(actions):
 
 
 def test_sacs_labels_and_gradients_match_their_definitions():
-    method, seen, inputs = with_experience(sac, Box(-1, 1, (2,)), memory=SIZE, n_steps=2)
+    method, seen, inputs = with_experience(sac, Box(-1, 1, (2,)), memory=SIZE)
     method.drawn[:], method.targets[:] = np.arange(SIZE), generator(2).normal(0, 0.5, method.targets.shape)
     noise, x = generator(3).standard_normal((SIZE, 2)), seen.x[:SIZE]
 
@@ -82,7 +82,7 @@ def test_sacs_labels_and_gradients_match_their_definitions():
         log_p = (norm.logpdf(z, mean, np.exp(log_sigma)) + 2 * np.log(np.cosh(z))).sum(axis=1)
         return combine([outputs(w, np.c_[states, u], 1)[:, 0] for w in critics], axis=0) - 0.1 * log_p
 
-    method.find_labels(seen, inputs, np.zeros(SIZE, int), -2.0, generator(3))
+    method.find_labels(seen, inputs, 2, np.zeros(SIZE, int), -2.0, generator(3))
     discount = 0.9 * ~seen.terminated[:SIZE]
     rewards = (seen.r[:SIZE] - (1 - discount) * seen.r.sum() / (1 - discount).sum()) / seen.rewards.deviation()
     last = np.minimum(np.arange(SIZE) + 1, SIZE - 1)  # the newest step has none after it

@@ -25,7 +25,8 @@ def settings_for_budget(agent: str, task: Task, share: float = 1.0) -> dict[str,
             exploration = {"epsilon": f"1 to 0.005 in {tenth} steps", "hold": 20}
             return {"warmup": start, "start": start, "every": max(every, 2), **exploration}
         case "sac":
-            return {"start": start, "every": max(every // 2, 1), "sigma": f"0.09 to 0.005 in {steps} steps"}
+            fading = {"sigma": f"0.09 to 0.005 in {steps} steps", "n_steps": f"4 to 1 in {steps} steps"}
+            return {"start": start, "every": max(every // 2, 1), **fading}
         case "ppo":
             return {"every": max(min(task.steps // 100, 2048), STEPS_PER_COPY * max(task.copies, 2))}
     return {}

@@ -62,7 +62,6 @@ class Sac(NamedTuple):
     log_p: Floats  # of the actions that `propose` drew,
     shift: Floats  # and their σ × noise
     tau: float
-    n_steps: int
 
     def propose(self, inputs: Inputs, states: Array, entries: Ints, rng: Rng) -> None:
         """Draw an action in those rows of `states`, and give both to the critics as their inputs."""
@@ -88,22 +87,22 @@ class Sac(NamedTuple):
         for i in range(self.first.batch.span(0)[1]):
             self.second.batch.units[i] = self.first.batch.units[i]
 
-    def find_labels(self, seen: StepBuffer, inputs: Inputs, last: Ints, target_entropy: float, rng: Rng) -> None:
-        """r + … + γⁿ [mean Q_target(s′, a′) − temperature × (log π(a′ | s′) + target entropy)], with a′ drawn from π.
+    def find_labels(self, seen: StepBuffer, inputs: Inputs, n: int, last: Ints, entropy: float, rng: Rng) -> None:
+        """r + … + γⁿ [mean Q_target(s′, a′) − temperature × (log π(a′ | s′) + entropy)], with a′ drawn from π.
 
-        Counted from its target, entropy pays nothing on average, and so is no reason to end or to prolong an episode.
+        `entropy` is the policy's target, so the last term is 0 on average, and no reason to end or prolong an episode.
         `last` is filled with the entries whose next states are the s′.
         """
         offset, scale, temperature = seen.rewards.offset(), seen.rewards.deviation(), self.temperature.value()
         for row, k in enumerate(self.drawn):
-            last[row] = seen.ahead(k, self.n_steps, offset)[0]
+            last[row] = seen.ahead(k, n, offset)[0]
         self.propose(inputs, seen.x_next, last, rng)
         forward_batch(self.first.batch, self.targets[0])
         forward_batch(self.second.batch, self.targets[1])
         for row, k in enumerate(self.drawn):
-            _, rewards, discount = seen.ahead(k, self.n_steps, offset)
+            _, rewards, discount = seen.ahead(k, n, offset)
             q_next = (self.first.output(row, 0) + self.second.output(row, 0)) / 2
-            self.label[row] = rewards / scale + discount * (q_next - temperature * (self.log_p[row] + target_entropy))
+            self.label[row] = rewards / scale + discount * (q_next - temperature * (self.log_p[row] + entropy))
 
     def critic_gradients(self, seen: StepBuffer, inputs: Inputs) -> None:
         """Of −½ (Q(s, a) − label)², averaged over the batch."""
@@ -146,11 +145,13 @@ class Sac(NamedTuple):
 
 
 @hot_kernel
-def _train(sac: Sac, seen: StepBuffer, inputs: Inputs, last: Ints, updates: int, entropy: float, rng: Rng) -> None:
+def _train(
+    sac: Sac, seen: StepBuffer, inputs: Inputs, n: int, last: Ints, updates: int, entropy: float, rng: Rng
+) -> None:
     for update in range(updates):
         for row in range(len(sac.drawn)):
             sac.drawn[row] = seen.draw_recent(rng)
-        sac.find_labels(seen, inputs, last, entropy, rng)
+        sac.find_labels(seen, inputs, n, last, entropy, rng)
         sac.critic_gradients(seen, inputs)
         for k, critic in enumerate((sac.first, sac.second)):
             critic.ascend(math.inf)
@@ -165,13 +166,14 @@ class SacAlgorithm(ActorCritic):
     every: int
     updates: int
     sigma: Schedule  # the policy's entropy is held at that of a Gaussian with this deviation
+    n_steps: Schedule  # more rewards in a label carry news faster, but bias it towards earlier policies
 
     def update(self, rng: Rng, new_steps: int) -> None:
         seen = self.agent.experience
-        self.sigma.counts[0] = seen.stored[0]
+        self.sigma.counts[0] = self.n_steps.counts[0] = seen.stored[0]
         entropy = -self.n_outputs * log_gaussian(1.0, math.log(max(self.sigma.value(0), _LEAST_SIGMA)))
         last, updates = np.zeros(self.batch_size, np.int64), new_steps * self.updates // self.every
-        _train(self.method, seen, self.inputs, last, updates, entropy, rng)
+        _train(self.method, seen, self.inputs, max(round(self.n_steps.value(0)), 1), last, updates, entropy, rng)
 
     def policy_weights(self) -> Array:
         """The averaged actor, without its outputs for log σ."""
@@ -191,7 +193,7 @@ def sac(
     start: int = 1000,
     every: int = 1,
     updates: int = 1,
-    n_steps: int = 3,
+    n_steps: Formula = 1,
     tau: float = 0.01,
     sigma: Formula = 0.09,
 ) -> ActorCritic:
@@ -205,6 +207,7 @@ def sac(
     actor, first, second = algorithm.new_actor(2 * n, np.zeros(0)), algorithm.new_critic(n), algorithm.new_critic(n)
     log_temperature = np.array([math.log(_FIRST_TEMPERATURE)], np.float32)
     algorithm.sigma = schedule("sigma", sigma, 1, high=_MOST_SIGMA)
+    algorithm.n_steps = schedule("n_steps", n_steps, 1, high=1000)
     method = Sac(
         actor,
         first,
@@ -217,7 +220,6 @@ def sac(
         log_p=np.zeros(size),
         shift=np.zeros((size, n)),
         tau=number("tau", tau, 0, 1, above=True),
-        n_steps=whole("n_steps", n_steps, 1, 1000),
     )
     memory = task.setting("memory", memory, min(300_000, 2**25 // len(algorithm.inputs.z)))
     between_updates = algorithm.every * math.ceil(_UPDATES_AT_ONCE / algorithm.updates)
