@@ -162,6 +162,7 @@ def test_a_net_that_is_behind_tiles_gets_few_steps_and_no_member_is_dropped():
     assert turns["paused_at"][2] > 750_000
 
 
+@pytest.mark.filterwarnings("ignore:The policy is untrained")
 def test_a_leader_gains_steps_only_in_the_second_half_and_leaves_the_favourite_a_third():
     """With pushes so coarse, tiles stay far behind the linear policy."""
     problem = tolman.Simulator(Drift(0.9), Box(-np.inf, np.inf, (1,)), Box(-100, 100, (1,)), time_limit=20)

@@ -11,6 +11,9 @@ _UPDATES_PER_COORDINATE = 25_000
 
 _MOST_STEPS_PER_UPDATE = 32
 
+_LONGEST_LABEL, _STEPS_TO_FORGET_A_BIAS = 4, 10_000
+"""`sac` starts with so many rewards in a label, if it has so many steps to get over the bias of each past the first."""
+
 
 def settings_for_budget(agent: str, task: Task, share: float = 1.0) -> dict[str, Any]:
     """Exploration fades within the agent's `share` of the budget, and learning starts within a tenth of that."""
@@ -25,7 +28,8 @@ def settings_for_budget(agent: str, task: Task, share: float = 1.0) -> dict[str,
             exploration = {"epsilon": f"1 to 0.005 in {tenth} steps", "hold": 20}
             return {"warmup": start, "start": start, "every": max(every, 2), **exploration}
         case "sac":
-            fading = {"sigma": f"0.09 to 0.005 in {steps} steps", "n_steps": f"4 to 1 in {steps} steps"}
+            n_steps = min(1 + steps // _STEPS_TO_FORGET_A_BIAS, _LONGEST_LABEL)
+            fading = {"sigma": f"0.09 to 0.005 in {steps} steps", "n_steps": f"{n_steps} to 1 in {steps} steps"}
             return {"start": start, "every": max(every // 2, 1), **fading}
         case "ppo":
             return {"every": max(min(task.steps // 100, 2048), STEPS_PER_COPY * max(task.copies, 2))}

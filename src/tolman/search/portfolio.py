@@ -39,7 +39,7 @@ _AHEAD = 2
 """The weight of a leader that a paired t-test finds better than the favourite. The usual weight is 1."""
 
 _REPLAYING = "dqn", "sac"
-_REPLAYING_WEIGHT, _REPLAYING_BEHIND_TILES = 1 / 2, 1 / 8
+_REPLAYING_WEIGHT, _REPLAYING_BESIDE_TILES = 1 / 2, 1 / 8
 """A net that replays its steps needs fewer to challenge the favourite, and each takes it far longer than tiles."""
 
 
@@ -118,13 +118,13 @@ class PortfolioTrainer(CheckpointTrainer):
 
     def _weight(self, k: int) -> float:
         """An early lead shows only who starts fast, so it counts for nothing in the first half of the budget."""
-        names, favourite, leader = self.portfolio.names, self.members[0], self.leader
-        is_ahead = self.members[k] is leader and is_worse(favourite.race.best, leader.race.best)
-        if is_ahead and 2 * self.steps >= self._budget:
+        names, leader = self.portfolio.names, self.leader
+        favourite_trails = is_worse(self.members[0].race.best, leader.race.best)
+        if favourite_trails and self.members[k] is leader and 2 * self.steps >= self._budget:
             return _AHEAD
         if k == 0 or names[k] not in _REPLAYING:
             return 1
-        return _REPLAYING_BEHIND_TILES if names[0] == "q-learning" and leader is favourite else _REPLAYING_WEIGHT
+        return _REPLAYING_BESIDE_TILES if names[0] == "q-learning" and not favourite_trails else _REPLAYING_WEIGHT
 
     def _give_turn_to(self, k: int) -> None:
         self.turns.current, self.member, self.algorithm = k, self.members[k], self.members[k].algorithm
