@@ -13,7 +13,7 @@ _EPISODES_FOR_A_SEARCH = 800
 """With fewer episodes in the budget, a search for a linear policy is not worth the steps that it takes."""
 
 _MOST_FOR_DQN_ALONE = 12
-"""A state with more coordinates is often a partial view of a grid or an image, where values mislead and ppo does not."""
+"""A state with more coordinates is often a partial view of a grid or an image, which misleads dqn."""
 
 
 def choose(task: Task, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
