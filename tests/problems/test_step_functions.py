@@ -389,3 +389,11 @@ def test_a_step_that_cannot_be_compiled_runs_as_python_and_says_why(compiled, st
 def test_a_rate_must_not_be_negative():
     with pytest.raises(tolman.ProblemError, match="state 0, action 'go', the rate to 1 is -2"):
         MDP.from_rates(lambda s: ["go"], lambda s, a: [(-2, 1)], 0)
+
+
+def test_a_simulation_with_time_and_no_start_begins_where_it_is_feasible():
+    model = MDP.from_step(
+        lambda s, a, w, t: (s.x, t), states={"x": range(4)}, actions={"a": [0]}, allowed=lambda s, a: s.x > 1
+    )
+    env = model.replace(time_limit=2).to_env()
+    assert {env.reset(seed=seed)[0] for seed in range(20)} == {2, 3}
