@@ -5,6 +5,7 @@ the docstrings assume `import tolman` and `import numpy as np`.
 """
 
 import ast
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +98,13 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'tolman' has no attribute {name!r}")
     with collector_paused():
+        collecting = gc.isenabled()
+    gc.disable()  # importing makes many objects, but little garbage
+    try:
         globals()[name] = value = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    finally:
+        if collecting:
+            gc.enable()
     return value
 
 
