@@ -136,9 +136,9 @@ class RuleParser:
 
     def _condition(self, part: ast.expr) -> Condition:
         match part:
-            case ast.BoolOp(ast.Or(), [test, ast.Compare(ast.Name(name), [ast.Is()], [ast.Name("empty")])]):
-                if name == f"_{(condition := self._condition(test)).column}":
-                    return condition._replace(or_empty=True)
+            case ast.BoolOp(ast.Or(), [ast.Compare() as test, ast.Compare(tested, [ast.Is()], [ast.Name("empty")])]):
+                if ast.dump(tested) == ast.dump(test.left):
+                    return self._condition(test)._replace(or_empty=True)
             case ast.Compare(tested, [ast.LtE() | ast.Gt() as sign], [bound]):
                 j, threshold = self._numeric(tested), ast.literal_eval(bound)
                 if isinstance(threshold, int | float):
