@@ -143,9 +143,11 @@ def other_cases():
         yield solving(method, size, f"--method {method}", f"method='{method}'")
     yield Case("solve, with a report", 40_000, "cells", inputs.warehouse,
                f"solve {MAP} --report r.html", "tolman.write_report(tolman.solve(warehouse()), 'r.html')")
-    for suffix in "py", "onnx", "sql":
+    for suffix in "py", "sql":
         yield Case(f"solve, and export as .{suffix}", 10_000, "cells", inputs.warehouse,
                    f"solve {MAP} -o policy.{suffix}", f"tolman.solve(warehouse()).policy.save('policy.{suffix}')")
+    yield Case("train, and export as .onnx", 2000, "steps", None, "train Acrobot-v1 dqn --steps {n} -o policy.onnx",
+               "tolman.train('Acrobot-v1', 'dqn', steps={n}).policy.save('policy.onnx')")
     yield Case("look-ahead", 40_000, "cells", inputs.values, f"look-ahead {MAP} values.csv",
                "tolman.look_ahead(warehouse(), pl.read_csv('values.csv')['value'])")
     yield Case("sample", 1000, "episodes", None,
