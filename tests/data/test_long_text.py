@@ -31,3 +31,9 @@ def test_labels_are_those_of_a_short_column_even_if_hashes_collide_or_slots_run_
     long_labels, (long_codes,) = labelling.label_column([CELLS])
     assert long_labels.equals(labels)
     assert np.array_equal(long_codes, codes)
+
+
+def test_boards_keep_their_spaces_in_a_long_column_with_an_empty_cell(monkeypatch):
+    monkeypatch.setattr(labelling, "LONG", 1)
+    labels, (codes,) = labelling.label_column([pl.Series(["  X", " X ", "X  ", None])])
+    assert (labels.to_list(), codes.tolist()) == (["  X", " X ", "X  "], [0, 1, 2, -1])

@@ -200,6 +200,14 @@ def test_actions_that_look_alike_are_one_action(verb):
     assert "'None' as 'none'" in messy.reading
 
 
+@pytest.mark.filterwarnings("ignore:.*'1.1' and '1.10'")
+@pytest.mark.parametrize("actions", [["<down>", "<up>"], ["1 12", "11 2"], ["1.1", "1.10"]])
+def test_actions_that_may_differ_in_meaning_stay_apart(actions):
+    a = np.random.default_rng(0).integers(2, size=400)
+    found = tolman.improve({"state": [0] * 400, "action": np.take(actions, a), "reward": a}, ends="every-row")
+    assert (list(found.log.actions), found.policy(0)) == (actions, actions[1])
+
+
 def test_a_column_that_may_be_an_outcome_has_both_gains_in_the_headline():
     rng = np.random.default_rng(0)
     call = rng.random(6000) < 0.5

@@ -17,7 +17,7 @@ _COMMA_NUMBER = r"^\s*(-?(0|[1-9][0-9]{0,14})(,[0-9]*[1-9])?)?\s*$"
 _GAP = r"^\s*(NA|N/A|n/a|#N/A|NaN|nan|NULL|null)\s*$"
 _NO_BREAK = r"[\u00a0\u202f]"
 _EXCEL_ERROR = r"^(#(N/A|NAME\?|DIV/0!|(NULL|NUM|REF|VALUE|SPILL|CALC)!)|Err:5\d\d)$"
-_MARKUP = r"\x1b\[[\d;]*m|</?[a-z]+>|&nbsp;|^\*\*|\*\*$"  # left from a terminal, a web page or Markdown
+_MARKUP = r"\x1b\[[\d;]*m|</?([abipu]|br|em|strong|span|code)>|&nbsp;|^\*\*|\*\*$"  # of a terminal, HTML or Markdown
 _TYPED = r"^-?\d|^(?i)(true|false)$"  # may be a number, a date or a truth value
 _TOO_WIDE = (pl.UInt64, pl.Int128)
 
@@ -146,12 +146,13 @@ def compact(integers: Array, absent: Array | None = None) -> tuple[Ints, Ints]:
     return (np.flatnonzero(seen) + low).astype(integers.dtype), ranks
 
 
-def look_alikes(labels: Listed, most: int = 100) -> list[tuple[int, int]]:
+def look_alikes(labels: Listed, most: int = 100, *, final_zeros: bool = True) -> list[tuple[int, int]]:
     """Pairs of labels that differ only in letter case, inner spaces, markup, a final full stop or final zeros."""
 
     def simplified(name: str) -> pl.Expr:
-        text = pl.col(name).str.normalize("NFKC").str.to_lowercase().str.replace_all(_MARKUP + r"|[\s\p{Cc}]", "")
-        text = text.str.replace(r"^(-?\d+\.\d*?)0+$", "$1").str.strip_suffix(".")
+        text = pl.col(name).str.normalize("NFKC").str.to_lowercase().str.replace_all(_MARKUP, "").str.strip_chars()
+        text = (text.str.replace(r"^(-?\d+\.\d*?)0+$", "$1") if final_zeros else text).str.strip_suffix(".")
+        text = text.str.replace_all(r"\d+", "($0)").str.replace_all(r"[\s\p{Cc}]", "")  # 1 12 is not 11 2
         return pl.when(pl.col(name).str.contains(r"\p{L}{2}|\d")).then(text).otherwise(name)  # x is not X
 
     several = len(labels.names) > 1
@@ -196,7 +197,7 @@ def _as_meant(written: pl.Series) -> pl.Series:
     """Text without the spaces round it, or numbers if every label is a plain one. Null where there is no label."""
     written = unescaped(written).str.normalize("NFC")
     text = written.str.replace(r'^\s+"(.*)"\s*$', "$1").str.strip_chars()
-    if written.str.len_chars().n_unique() == 1 and text.n_unique() < written.n_unique():
+    if written.drop_nulls().str.len_chars().n_unique() == 1 and text.n_unique() < written.n_unique():
         return written  # the spaces mean something, as on a game board
     if text.str.contains(_NO_BREAK).any():  # it cannot be seen, so it makes no second label
         spaced = text.str.replace_all(_NO_BREAK, " ")

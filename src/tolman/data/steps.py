@@ -55,6 +55,7 @@ def read_steps(found: Trajectories) -> tuple[Listed, Steps]:
     states = found.log_states()
     s = states.s[found.rows]
     actions, a = _one_spelling_each(found, *found.labels(columns.action))
+    found.notes.warn_of_look_alikes(actions)  # 1.1 and 1.10 may be one price, or two versions
     s_next = found.from_next_row(s, -1) if states.s_next is None else states.s_next[found.rows]
     paid = columns.payoff.values(table, True, found.aligned)
     control = columns.negative_control.values(table, True, found.aligned) if columns.negative_control else None
@@ -66,7 +67,7 @@ def read_steps(found: Trajectories) -> tuple[Listed, Steps]:
 def _one_spelling_each(found: Trajectories, actions: Listed, codes: list[Ints]) -> tuple[Listed, Ints]:
     """Actions that differ only in letter case, spacing or the like are one, under its commonest spelling."""
     (a,), first = codes, np.arange(actions.size)
-    if not (twins := look_alikes(actions, actions.size)):
+    if not (twins := look_alikes(actions, actions.size, final_zeros=False)):
         return actions, a
     for one, other in twins:
         first[other] = one
