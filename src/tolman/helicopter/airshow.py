@@ -146,7 +146,7 @@ def airshow(*, demonstrations: int = 12, rounds: int = 4, flights: int = 100, se
 
 
 def _model(states: list[Floats], controls: list[Floats], lags: int) -> Dynamics:
-    return identify(states, controls, dt=DT, rigid_body=True, gravity=GRAVITY, lags=lags, penalty=1e-6)
+    return identify(states, controls, dt=DT, rigid_body=True, gravity=GRAVITY, lags=lags, delay=0, penalty=1e-6)
 
 
 def _evaluate(flown: list[Flight], inferred: Floats, intended: Floats) -> Round:

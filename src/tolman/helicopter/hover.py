@@ -36,7 +36,7 @@ def record(noise: float = 0.02, seed: int = 0) -> tuple[Floats, Floats]:
 
 def learn_to_hover(observations: Floats, controls: Floats) -> Policy:
     """LQR on a linear model with one lag. The last step's residual shows the gust, which will mostly last."""
-    model = identify(observations, controls, features="linear", lags=1, dt=DT)
+    model = identify(observations, controls, features="linear", lags=1, delay=0, dt=DT)
     return lqr(model, Q=1, R=1e-6, bounds=(-1, 1)).policy
 
 
