@@ -165,6 +165,18 @@ def test_a_cost_may_leave_out_the_time():
     assert next(plans).cost == pytest.approx(next(plans).cost)
 
 
+def test_a_third_argument_with_a_default_is_not_given_the_time():
+    def cost(x, u, goal=3.0):
+        return (u[0] - goal) ** 2
+
+    def derivatives(x, u, goal=3.0):
+        return np.zeros(1), 2 * (u - goal), np.zeros((1, 1)), 2 * np.eye(1), np.zeros((1, 1))
+
+    for more, best in ({"cost_derivatives": derivatives}, 3), ({"constraints": lambda x, u, most=2.0: u[0] - most}, 2):
+        plan = tolman.optimize_trajectory(lambda x, u: x + u, cost, [0], np.zeros((4, 1)), **more)
+        assert plan.controls == pytest.approx(best, abs=1e-4)
+
+
 def test_everyday_numpy_compiles_and_a_clip_at_the_bounds_is_no_kink():
     weights, goal = np.diag([2, 1]), [1, 0]
 

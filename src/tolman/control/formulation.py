@@ -123,10 +123,12 @@ class ControlProblem:
         if (given := self.cost_derivatives) is not None:
             shapes, frame = [(n,), (m,), (n, n), (m, m), (m, n)], (size + m + 1, size + m)
             places = [(size + m, 0), (size + m, size), (0, 0), (size, size), (size, 0)]
-            cost.derivatives = user_function("cost_derivatives", given, "x, u, t", x, u, shapes, places, frame)
+            arguments = _arguments_of(given, if_unknown="x, u, t")
+            cost.derivatives = user_function("cost_derivatives", given, arguments, x, u, shapes, places, frame)
             x, u = _nearby(x, u, plant.bounds)
             g = linearized(FunctionStepper(running), x[None], u[None], 0, np.full(n + m, STEPS[2]), outputs=1)[0, 0]
-            _require_close("cost_derivatives", given(x, u, 0), {"lx": g[:n], "lu": g[n:]})
+            supplied = given(*(x, u, 0)[: arguments.count(",") + 1])
+            _require_close("cost_derivatives", supplied, {"lx": g[:n], "lu": g[n:]})
         return cost
 
     def _constraints(self, plant: Plant, u: Floats) -> Constraints:
@@ -134,7 +136,8 @@ class ControlProblem:
         state_bounds = BoundWindow("state_bounds", given, len(self.x0), steps + 1)
         if self.constraints is None:
             return Constraints(plant, state_bounds, None, np.zeros(0, np.bool_), at_end=False)
-        function = user_function("constraints", self.constraints, "x, u, t", self.x0, u, None)
+        arguments = _arguments_of(self.constraints, if_unknown="x, u, t")
+        function = user_function("constraints", self.constraints, arguments, self.x0, u, None)
         # A constraint limits the control if, at some time and at or near the first state, other controls change it.
         perturbation = np.cos(np.arange(self.u_init.size) + 1.0).reshape(self.u_init.shape)
         trials = [plant.bounds.clip(u + size * perturbation) for size in (0, 1, -1, 1e3, -1e3)]
@@ -158,7 +161,7 @@ def stepper_of(dynamics: Any, x: Floats, u: Floats) -> tuple[Stepper, StateLayou
 
 
 def cost_function(cost: Cost, x: Floats, u: Floats) -> UserFunction:
-    return user_function("cost", cost, "x, u" if len(_parameters(cost)) == 2 else "x, u, t", x, u, [()])
+    return user_function("cost", cost, _arguments_of(cost, if_unknown="x, u, t"), x, u, [()])
 
 
 def takes_time(function: Any) -> bool:
@@ -175,7 +178,9 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
     return [each for each in every if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)]
 
 
-def _arguments_of(function: Any) -> str:
+def _arguments_of(function: Any, if_unknown: str = "x, u") -> str:
+    if len(_parameters(function)) < 2:  # as in f(*arguments)
+        return if_unknown
     return "x, u, t" if takes_time(function) else "x, u"
 
 
