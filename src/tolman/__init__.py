@@ -5,11 +5,8 @@ the docstrings assume `import tolman` and `import numpy as np`.
 """
 
 import ast
-import gc
 import importlib
 from typing import TYPE_CHECKING, Any
-
-from tolman.jit.collector import collector_paused
 
 __version__ = "0.2.0"
 
@@ -97,14 +94,10 @@ __all__ = sorted(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'tolman' has no attribute {name!r}")
+    from tolman.jit.collector import collector_paused
+
     with collector_paused():
-        collecting = gc.isenabled()
-    gc.disable()  # importing makes many objects, but little garbage
-    try:
         globals()[name] = value = getattr(importlib.import_module(_MODULE_OF[name]), name)
-    finally:
-        if collecting:
-            gc.enable()
     return value
 
 
