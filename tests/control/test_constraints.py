@@ -210,7 +210,7 @@ def test_neither_the_origin_nor_the_units_matter(hard):
         ({"state_bounds": ([0, 0, 0], None)}, "each of the 2 states"),
         ({"state_bounds": (np.zeros((20, 2)), None)}, "20 rows, and the plan has 21"),
         ({"rate_bounds": (1, -1)}, "low ≤ high"),
-        ({"constraints": lambda x, u: x[0]}, r"constraints\(x, u, t\) failed"),
+        ({"constraints": lambda x: x[0]}, r"constraints\(x, u, t\) failed"),
         ({"previous_control": 1}, "plays a part only"),
     ],
 )
