@@ -65,6 +65,12 @@ def test_a_speed_limit_costs_what_slsqp_finds():
     assert plan.cost == pytest.approx(slsqp(20, lambda X, U: np.r_[2 - X[:, 1], 3 - U, 3 + U]), rel=1e-6)
 
 
+def test_constraints_may_leave_out_the_time():
+    timeless, timed = planned(constraints=lambda x, u: x[0] - 2), planned(constraints=lambda x, u, t: x[0] - 2)
+    assert timeless.states == pytest.approx(timed.states)
+    assert timeless.states[:, 0].max() == pytest.approx(2, abs=1e-4)
+
+
 def test_bounds_alone_give_the_plan_of_the_constrained_solver():
     """The Riccati step keeps them by active sets. With any other limit, the interior-point method does."""
     alone, general = planned(bounds=(-1, 1)), planned(bounds=(-1, 1), state_bounds=(-100, 100))

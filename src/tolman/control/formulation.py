@@ -26,7 +26,7 @@ from tolman.models.stepping import FunctionStepper, StateLayout, Stepper, finite
 Cost: TypeAlias = Callable[[Floats, Floats, int], float] | Callable[[Floats, Floats], float]
 """(x, u) or (x, u, t) -> the cost of one step."""
 
-Constraint: TypeAlias = Callable[[Floats, Floats, int], ArrayLike]
+Constraint: TypeAlias = Callable[..., ArrayLike]
 """(x, u, t) -> one or more numbers, each of which must be at most 0."""
 
 Derivatives: TypeAlias = Callable[..., Sequence[ArrayLike]]
@@ -127,8 +127,7 @@ class ControlProblem:
             cost.derivatives = user_function("cost_derivatives", given, arguments, x, u, shapes, places, frame)
             x, u = _nearby(x, u, plant.bounds)
             g = linearized(FunctionStepper(running), x[None], u[None], 0, np.full(n + m, STEPS[2]), outputs=1)[0, 0]
-            supplied = given(*(x, u, 0)[: arguments.count(",") + 1])
-            _require_close("cost_derivatives", supplied, {"lx": g[:n], "lu": g[n:]})
+            _require_close("cost_derivatives", _called(given, arguments, x, u, 0), {"lx": g[:n], "lu": g[n:]})
         return cost
 
     def _constraints(self, plant: Plant, u: Floats) -> Constraints:
@@ -146,7 +145,7 @@ class ControlProblem:
             first, *others = (results(function, np.tile(x, (steps, 1)), U) for U in trials)
             on_control |= (np.abs(others - first) > 0).any(axis=(0, 1))
         try:
-            self.constraints(self.x0.copy(), u.copy(), steps)
+            _called(self.constraints, arguments, self.x0.copy(), u.copy(), steps)
         except LookupError:  # it reads a forecast that has a row for each control
             return Constraints(plant, state_bounds, function, on_control, at_end=False)
         return Constraints(plant, state_bounds, function, on_control, at_end=True)
@@ -182,6 +181,10 @@ def _arguments_of(function: Any, if_unknown: str = "x, u") -> str:
     if len(_parameters(function)) < 2:  # as in f(*arguments)
         return if_unknown
     return "x, u, t" if takes_time(function) else "x, u"
+
+
+def _called(function: Any, arguments: str, x: Floats, u: Floats, t: int) -> Any:
+    return function(x, u, t) if arguments.endswith("t") else function(x, u)
 
 
 def sequence(name: str, rows: Any, width: str = "m") -> Floats:
