@@ -27,6 +27,8 @@ _SECONDS_IN_PYTHON = 6e-6  # for each outcome
 _ROOM = 1024  # outcomes at a time, which then stay in the processor's cache
 _CHECKED_PAIRS, _CHECKED_SHOCKS = 48, 6
 _SLOTS = 2**16
+_NONE: Ints = np.zeros(0, np.int64)
+_NO_TABLES = _NONE, _NONE, _NONE, _NONE[None]
 
 
 class Pricing(NamedTuple):
@@ -41,8 +43,7 @@ class StepRunner:
 
     def __init__(self, functions: StepFunctions) -> None:
         self.functions, self.loop, self.why_python = functions, None, "NUMBA_DISABLE_JIT is set" * JIT_DISABLED
-        none = np.zeros(0, np.int64)
-        self._tables: tuple[Ints, Ints, Ints, Ints] = none, none, none, none[None]
+        self._tables = _NO_TABLES
         n = functions.n_shocks
         self._shocks = ShockTable(np.arange(n), np.zeros((0, n), np.int64), functions.shocks.chances)
         self._work, self._looked = 0.0, False
@@ -157,8 +158,9 @@ class StepRunner:
                 f.refuse_next_state(Place(s, a, shocks[j % len(shocks)], t))
             _refuse_numbers(f, buffer, Place(s, a, -1, t), shocks, j)
 
-        address, words = (loop.address, loop.words.copy()) if loop else (0, np.zeros(0, np.int64))
-        call = LoopCall(address, thread_key(), words, *self._tables, Callback(in_python))
+        # With no loop there is no row of words for a state, though a loop that was rejected has left its tables.
+        address, words, tables = (loop.address, loop.words.copy(), self._tables) if loop else (0, _NONE, _NO_TABLES)
+        call = LoopCall(address, thread_key(), words, *tables, Callback(in_python))
         slots = np.zeros(min(1 << f.states.size.bit_length(), _SLOTS), np.int64)
         row = MergedRow(np.zeros(longest, np.int64), np.zeros(longest), np.zeros(longest), slots)
         shocks, sizes = (self._shocks, possible, f.chance_by_state), (f.actions.size, f.n_exogenous, together)
