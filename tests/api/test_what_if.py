@@ -151,6 +151,38 @@ def test_the_commands_and_their_pages(cli, shop):
     assert "Say what to vary" in cli("what-if forest").err
 
 
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("solve --subject-to stockout=0.03 --subject-to stockout=0.3", "stockout is given twice"),
+        ("solve --horizon 2 --terminal 0,0=1 --terminal 0,0=2", "0,0 is given twice"),
+        ("solve --subject-to 'stockout>=0.03'", "is a lower limit"),
+        ("what-if --vary penalty=100,200 --vary start=0,1", "start cannot be varied"),
+    ],
+)
+def test_no_option_is_dropped_or_read_as_another(cli, shop, command, message):
+    assert message in cli(f"{command} {shop}").err
+
+
+def test_a_terminal_value_may_name_the_variables(cli, shop):
+    paid = ("", "--terminal 0,0=-1000", "--terminal due=0,stock=0=-1000")
+    none, by_position, by_name = (cli(f"solve {shop} --horizon 1 {each} --json").json["start_value"] for each in paid)
+    assert by_name == by_position < none
+
+
+def test_a_saved_plan_and_its_page_have_the_ages(cli):
+    rows = [
+        f"{age},well,{action},well,{int((age == 60) == (action == 'wait'))}"
+        for age in (60, 61)
+        for action in ("wait", "test")
+    ]
+    Path("m.csv").write_text("\n".join(["age,state,action,next_state,reward", *rows]))
+    cli("solve m.csv --time age -o plan.csv --report plan.html")
+    assert pl.read_csv("plan.csv").select("t", "age", "action").rows() == [(0, 60, "wait"), (1, 61, "test")]
+    assert ">age</th>" in Path("plan.html").read_text()
+    assert cli("evaluate plan.csv m.csv --time age --start well --json").json["value"] == 2
+
+
 def test_options_for_time_and_ends(cli):
     Path("m.csv").write_text("state,action,next_state,cost,hours\na,wait,a,0,1\na,go,b,3,2\nb,go,end,1,4\n")
     assert cli("solve m.csv --must-end --ignore hours --start a --json").json["start_value"] == pytest.approx(4)

@@ -210,6 +210,19 @@ def test_a_start_may_name_its_variables_and_lie_between_points():
             start(given)
 
 
+def test_a_start_with_a_vector_is_read_as_it_is_printed_and_a_fault_names_its_variable():
+    states = {"stock": [range(2)] * 2, "cash": [0.0, 4.0]}
+    price = {"price": ([1.5, 2.5], np.eye(2))}
+    model = MDP.from_step(lambda s, a, w: (s[:2], 1), states=states, actions={"a": [0]}, exogenous=price)
+    expected = {((1, 0), 0.0, 2.5): 0.75, ((1, 0), 4.0, 2.5): 0.25}
+    for typed in "stock=(1, 0), cash=1, price=2.5", "stock_1=0,stock_0=1,price=2.5,cash=1", "1,0,1,2.5":
+        start = tolman.load(model, start=typed).start
+        assert {model.states[s]: start[s] for s in np.flatnonzero(start).tolist()} == expected
+    for typed, message in ("1,0,1,2", "price=2 lies between"), ("stock=(1,0),cash=1,cash=2,price=2.5", "cash is given"):
+        with pytest.raises(tolman.TolmanError, match=message):
+            tolman.load(model, start=typed)
+
+
 @pytest.mark.filterwarnings("ignore:fuel is at the edge")
 def test_the_default_start_of_a_model_with_time_is_where_it_lasts_the_horizon():
     burning = MDP.from_step(
@@ -384,6 +397,14 @@ RING.next = RING
 def test_a_step_that_cannot_be_compiled_runs_as_python_and_says_why(compiled, step, reason, reward):
     with pytest.warns(UserWarning, match=f"(?s)runs as plain Python.*{reason}"):
         assert MDP.from_step(step, **SHOP).reward[-1] == pytest.approx(reward)
+
+
+def test_a_rejected_loop_leaves_kernels_no_state_to_write_beyond_their_words(compiled):
+    with pytest.warns(UserWarning, match="another answer"):
+        model = MDP.from_step(lambda s, a, w, t: (0, (s.stock + 1) ** 40 / 4.0**40), **SHOP)
+    call = model.process.source().loop
+    assert not call.address
+    assert len(call.n_values) <= len(call.words)
 
 
 def test_a_rate_must_not_be_negative():

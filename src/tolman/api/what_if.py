@@ -54,7 +54,7 @@ def what_if(
         As for `solve`.
     **parameters
         The model's arguments. A list, a range or an array holds values to try, and several give every combination.
-        To pass a list as it is, put it in a list of its own.
+        To pass a list as it is, put it in a list of its own. A list for `start` is one start, as for `load`.
 
     Returns
     -------

@@ -9,7 +9,8 @@ from typer import Option
 
 from tolman.cli.log_options import READING, adding
 from tolman.cli.options import Column, Columns, Count
-from tolman.core.parsing import literal, split_pair
+from tolman.core.errors import SettingError
+from tolman.core.parsing import by_name, literal, split_pair
 
 Horizon = Annotated[int | None, Count("Plan for so many steps. By default their sum is plain.")]
 Average = Annotated[bool, Option("--average", help="The reward per step or unit of time, in the long run.")]
@@ -50,13 +51,15 @@ def load_options(reading: dict[str, Any]) -> dict[str, Any]:
     if "measure" not in reading:
         return reading
     named = (re.fullmatch(r"(?:\s*(\w[\w ]*?)\s*=(?!=))?(.*)", text, re.DOTALL) for text in reading.pop("measure"))
-    return reading | {"measures": {match[1] or match[2]: match[2] for match in named if match}}
+    return reading | {"measures": by_name((match[1] or match[2], match[2]) for match in named if match)}
 
 
 def limits(pairs: list[str] | None, read: Callable[[str], Any] = literal) -> dict[str, Any]:
     """`stockout=0.02`, or `stockout<=0.02`."""
-    form = "measure=limit, as in stockout=0.02"
-    return {name: read(text) for name, text in (split_pair(pair.replace("<=", "="), form) for pair in pairs or ())}
+    for pair in (pair for pair in pairs or () if ">=" in pair):
+        raise SettingError(f"{pair} is a lower limit. Negate the measure, or count failures, and give an upper one.")
+    split = (split_pair(pair.replace("<=", "="), "measure=limit, as in stockout=0.02") for pair in pairs or ())
+    return by_name((name, read(text)) for name, text in split)
 
 
 def terminal_values(texts: list[str] | None) -> Any:
@@ -65,5 +68,5 @@ def terminal_values(texts: list[str] | None) -> Any:
         return None
     if len(texts) == 1 and "=" not in texts[0]:
         return literal(texts[0])
-    pairs = (split_pair(text, "state=value, as in scrapped=5") for text in texts)
-    return {state: float(text) if re.fullmatch(r"[-+]?inf", text) else literal(text) for state, text in pairs}
+    pairs = (split_pair(text, "state=value, as in scrapped=5", at_last=True) for text in texts)
+    return by_name((state, float(text) if re.fullmatch(r"[-+]?inf", text) else literal(text)) for state, text in pairs)

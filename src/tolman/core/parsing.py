@@ -33,9 +33,12 @@ def literals(text: str) -> list[Any]:
     return whole if isinstance(whole, list) else [literal(part) for part in text.split(",")]
 
 
-def split_pair(pair: str, form: str = "name=value, as in alpha=0.1") -> tuple[str, str]:
-    """The name and the text of `name=value`. `form` shows the user what was expected."""
-    name, equals, text = pair.partition("=")
+def split_pair(pair: str, form: str = "name=value, as in alpha=0.1", at_last: bool = False) -> tuple[str, str]:
+    """The name and the text of `name=value`. `form` shows the user what was expected.
+
+    With `at_last` it is the name that may hold an `=`, and not the value.
+    """
+    name, equals, text = pair.rpartition("=") if at_last else pair.partition("=")
     if not equals or not name.strip():
         raise SettingError(f"{pair!r} must have the form {form}.")
     return name.strip(), text
@@ -43,10 +46,14 @@ def split_pair(pair: str, form: str = "name=value, as in alpha=0.1") -> tuple[st
 
 def assignments(pairs: Iterable[str] | None, read: Callable[[str], Any] = literal) -> dict[str, Any]:
     """`name=value` pairs as keyword arguments."""
+    return by_name((name.replace("-", "_"), read(text)) for name, text in map(split_pair, pairs or ()))
+
+
+def by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """As `dict`, but a name that comes twice is refused."""
     values = {}
-    for name, text in map(split_pair, pairs or ()):
-        keyword = name.replace("-", "_")
-        if keyword in values:
-            raise SettingError(f"{keyword} is given twice.")
-        values[keyword] = read(text)
+    for name, value in pairs:
+        if name in values:
+            raise SettingError(f"{name} is given twice.")
+        values[name] = value
     return values

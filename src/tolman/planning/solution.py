@@ -9,7 +9,8 @@ import numpy as np
 from tolman.core.aliases import pl
 from tolman.core.arrays import Floats, Ints, floats, require_memory
 from tolman.core.errors import ProblemError, SettingError
-from tolman.core.files import PathLike
+from tolman.core.files import PathLike, file_at
+from tolman.core.formats import writes_table
 from tolman.core.labels import Variables
 from tolman.core.policy import Ranking, StochasticPolicy, TablePolicy
 from tolman.core.records import ProblemResult
@@ -168,8 +169,6 @@ class Solution(ProblemResult):
         >>> tolman.solve("forest", discount=0.9).to_frame().columns
         ['state', 'action', 'value']
         """
-        from tolman.core.export import series
-
         table, actions = self.policy.to_frame(), self.mdp.actions
         if self._randomised is not None:
             *where, _ = np.nonzero(self._randomised.probabilities)
@@ -177,15 +176,16 @@ class Solution(ProblemResult):
         if isinstance(actions, Variables):
             free = (each.name for each in actions.components if each.name not in table.columns)
             table = table.rename({f"action_{name}": name for name in free}, strict=False)
-        stages: Any = self.mdp.stages
-        if hasattr(stages, "times") and (stages.column, stages.times) != ("t", list(range(stages.count))):
-            name = f"table_{stages.column}" if stages.column in table.columns else stages.column
-            table = table.with_columns(series(name, stages.times).gather(table["t"]))
-        return table
+        return with_times(table, self.mdp)
 
     def save(self, path: PathLike) -> None:
-        """Write the policy to a file, as `policy.save` does."""
-        self.policy.save(path)
+        """Write the policy to a file, as `policy.save` does. A table also gets the model's own column of times."""
+        from tolman.core.export import write_table
+
+        if writes_table(file_at(path)):
+            write_table(path, with_times(self.policy.to_frame(), self.mdp))
+        else:
+            self.policy.save(path)
 
     def _ranking(self) -> Ranking:
         if self.mdp.stored:
@@ -202,6 +202,17 @@ class Solution(ProblemResult):
         if len(self._values) > 1:
             return self._values[1, :]
         return np.zeros(self.mdp.n_states) if self.criterion.terminal is None else self.criterion.terminal
+
+
+def with_times(table: "pl.DataFrame", mdp: MDP) -> "pl.DataFrame":
+    """A policy's table, with the time or age of each step if the model was read from a table that has those."""
+    from tolman.core.export import series
+
+    stages: Any = mdp.stages
+    if not hasattr(stages, "times") or (stages.column, stages.times) == ("t", list(range(stages.count))):
+        return table
+    name = f"table_{stages.column}" if stages.column in table.columns else stages.column
+    return table.with_columns(series(name, stages.times).gather(table["t"]))
 
 
 def start_value(mdp: MDP, values: Floats, gain: float | Floats | None) -> float:

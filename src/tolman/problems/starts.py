@@ -3,6 +3,7 @@
 import itertools
 import math
 import numbers
+import re
 from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from tolman.core.arrays import Floats, floats
 from tolman.core.errors import ProblemError, SettingError
-from tolman.core.labels import Labels, Numbered, Points, Variables
-from tolman.core.parsing import python_literal
+from tolman.core.labels import Component, Labels, Numbered, Points, Variables, why_absent
+from tolman.core.observations import cells_of
+from tolman.core.parsing import by_name, python_literal
 from tolman.problems.sparse_model import ROUNDING
 
 MODEL_OPTIONS = ("start", "discount", "time_limit", "minimize", "name")
+_NAME = re.compile(r"(?:^|\s*,)\s*(\w+)\s*=\s*")
 
 Start: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Any]
 """A state, which may be a mapping by variable; a list of states; a mapping from states to probabilities; or a float for
@@ -32,11 +35,11 @@ def typed_start(start: Any, states: Labels) -> Any:
     for whole in (parts, tuple(map(python_literal, parts))):
         if whole in states:
             return whole
-    if isinstance(states, Variables):
-        if all("=" in str(part) for part in parts):
-            return {name.strip(): python_literal(x.strip()) for name, _, x in (part.partition("=") for part in parts)}
-        if len(parts) == len(states.names):
-            return tuple(map(python_literal, parts))
+    if isinstance(states, Variables) and isinstance(start, str) and _NAME.match(start):
+        pieces = _NAME.split(start.strip())
+        return by_name(zip(pieces[1::2], map(python_literal, pieces[2::2]), strict=True))
+    if isinstance(states, Variables) and len(parts) in (len(states.names), len(states.components)):
+        return tuple(map(python_literal, parts))
     listed = [part if part in states else python_literal(part) for part in parts]
     return listed if len(listed) == 1 or any(state in states for state in listed) else start
 
@@ -82,20 +85,23 @@ def _add(chances: Floats, state: Any, chance: float, states: Labels) -> None:
     if state in states or not isinstance(states, Variables):
         chances[states.index(state, "state")] += chance
         return
-    given = [state.get(name) for name in states.names] if isinstance(state, Mapping) else state
-    values = given if isinstance(given, list | tuple) else [given]
-    n_own = len(states.names) - states.n_exogenous
-    choices = [_neighbours(x, states.variables[i] if i < n_own else None) for i, x in enumerate(values)]
+    try:
+        cells = cells_of(state, [each.name for each in states.components], [(name, None) for name in states.names])
+        choices = list(map(_neighbours, cells, states.components))
+    except ProblemError as error:
+        raise ProblemError(f"There is no state {state!r}. {error}") from None
     for corner in itertools.product(*choices):
-        number = states.find(tuple(point for point, _ in corner))
-        chances[number if number >= 0 else states.index(state, "state")] += chance * math.prod(p for _, p in corner)
+        chances[states.index(tuple(point for point, _ in corner), "state")] += chance * math.prod(p for _, p in corner)
 
 
-def _neighbours(x: Any, grid: Labels | None) -> list[tuple[Any, float]]:
-    points: Any = list(grid) if isinstance(grid, Points) and isinstance(x, numbers.Real) and x not in grid else None
-    if points is None or not points[0] < x < points[-1]:
+def _neighbours(x: Any, component: Component) -> list[tuple[Any, float]]:
+    name, grid, is_exogenous = component
+    if x in grid:
         return [(x, 1.0)]
-    above = int(np.searchsorted(points, x))
+    points: Any = list(grid)
+    if is_exogenous or not (isinstance(grid, Points) and isinstance(x, numbers.Real) and points[0] < x < points[-1]):
+        raise ProblemError(f"{why_absent(name, grid, x)}.")
+    above = int(np.searchsorted(points, float(x)))
     share = (x - points[above - 1]) / (points[above] - points[above - 1])
     return [(points[above - 1], 1 - share), (points[above], share)]
 

@@ -73,7 +73,10 @@ def show_over_variables(page: Page, mdp: MDP, choice: Ints | None, values: Float
     page.picture(picture, f"{caption} States with no action or no finite value are grey, or left out.")
     if (len(axes) > 1 or by_step) and shares is not None:
         page.heading("Where the time is spent")
-        page.picture(_marginals(axes[:_MOST_MARGINALS], shares), "Each variable's distribution, from the start.")
+        caption = (
+            "Each variable's distribution, from the start. Time in a terminal state, or after an end, is left out."
+        )
+        page.picture(_marginals(axes[:_MOST_MARGINALS], shares), caption)
     return True
 
 
@@ -158,10 +161,12 @@ def _maps(x: Coordinate, y: Coordinate, slices: list[tuple[str, Ints]], layers: 
             cells = np.full((len(y.values), len(x.values)), np.nan)
             cells[y.position[states], x.position[states]] = layer.numbers[states]
             mesh = _mesh(ax, x, y, cells, colours)
-            ax.set_title(title * (layer is layers[0]))
             if len(slices) > 1:
+                ax.set_title(title * (layer is layers[0]))
                 ax.label_outer()
-        _colour_bar(fig, mesh, row, layer)
+        if len(slices) == 1:  # on its colour bar, the label would run into that of the next map's axis
+            row[0].set_title(short(layer.label))
+        _colour_bar(fig, mesh, row, layer if len(slices) > 1 else layer._replace(label=""))
     return fig
 
 

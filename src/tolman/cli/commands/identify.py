@@ -7,7 +7,7 @@ import tolman
 from tolman.cli import options
 from tolman.cli.output import finish, prepare, require_table_name
 from tolman.core.errors import SettingError
-from tolman.core.parsing import literal, split_pair
+from tolman.core.parsing import by_name, literal, split_pair
 from tolman.core.user_code import is_address, resolve
 
 _SEVERAL = "columns, with commas. * is a wildcard."
@@ -68,7 +68,7 @@ def identify(
         episode=episode,
         ignore=ignore,
         dt=dt,
-        limits=dict(map(_limit, limits or ())),
+        limits=by_name(map(_limit, limits or ())),
         features=resolve(features),
         degree=degree,
         centres=centres,

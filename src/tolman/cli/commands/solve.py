@@ -45,7 +45,7 @@ def solve(
         tol=tol,
         method=method,
     )
-    finish(best, as_json, output, report, extra=_besides_scalars(best) if as_json else None)
+    finish(best, as_json, output, report, save=best.save, extra=_besides_scalars(best) if as_json else None)
 
 
 def _besides_scalars(best: "tolman.Solution") -> dict[str, Any]:

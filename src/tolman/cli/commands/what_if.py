@@ -8,7 +8,7 @@ from tolman.cli import model_options, options
 from tolman.cli.model_options import reading_a_model
 from tolman.cli.output import prepare, print_json, require_table_name
 from tolman.core.errors import SettingError
-from tolman.core.parsing import assignments, literals
+from tolman.core.parsing import assignments, by_name, literals
 from tolman.report.wording import figures
 
 
@@ -41,15 +41,14 @@ def what_if(
     varied, limits = assignments(vary, literals), model_options.limits(subject_to, literals)
     if not varied and all(len(values) == 1 for values in limits.values()):
         raise SettingError("Say what to vary, as in --vary penalty=4,9,19.")
+    if "start" in varied:
+        raise SettingError("The start cannot be varied. `tolman solve -o values.csv` has the value of every state.")
     asked = options.given(discount=discount, horizon=horizon, terminal=model_options.terminal_values(terminal), tol=tol)
     asked |= {"average": average, "must_end": must_end, "minimize": minimize, "method": method}
     asked["subject_to"] = {name: values if len(values) > 1 else values[0] for name, values in limits.items()}
     fixed = {name: [x] if isinstance(x, list) else x for name, x in options.problem_options(with_).items()}
     groups = [varied, asked, fixed, model_options.load_options(reading)]
-    names = [name for group in groups for name in group]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise SettingError(f"{twice[0]} is given twice.")
-    cases = tolman.what_if(problem, **{name: value for group in groups for name, value in group.items()})
+    cases = tolman.what_if(problem, **by_name(pair for group in groups for pair in group.items()))
     if output:
         from tolman.core.export import write_table
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tolman.core.policy import StochasticPolicy
 from tolman.planning.policy_changes import described
-from tolman.planning.solution import Solution
+from tolman.planning.solution import Solution, with_times
 from tolman.report.behaviour import measure_facts, note_facts, per_step
 from tolman.report.page import MOST_ROWS, Page
 from tolman.report.wording import counted, figures, some
@@ -76,7 +76,7 @@ def page(best: Solution) -> Page:
         made.heading("Where the policy randomises")
         made.table(rows.filter(rows["probability"] < 1), "The pictures show the likeliest action in these states.")
     made.heading("The policy as a table")
-    made.table(best.policy.to_frame(MOST_ROWS), total=int(np.count_nonzero(table.choice >= 0)))
+    made.table(with_times(best.policy.to_frame(MOST_ROWS), best.mdp), total=int(np.count_nonzero(table.choice >= 0)))
     return made
 
 
