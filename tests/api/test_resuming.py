@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import tolman
+from tests.vector_worlds import Reach
 
 
 @tolman.part
@@ -39,3 +40,19 @@ def test_a_run_goes_on_from_a_stock_environment_to_a_changed_one():
     run = tolman.train("Pendulum-v1", "sarsa", steps=1500)
     with pytest.warns(UserWarning, match="differs"):
         assert tolman.train(gymnasium.make("Pendulum-v1", g=5.0), resume=run, steps=10).steps == 1510
+
+
+def test_after_the_reward_is_edited_no_old_score_stays_in_the_races():
+    run = tolman.train(Reach(lambda r: r + 100), "ppo", steps=3000, every=256)
+    with pytest.warns(UserWarning, match="differs"):
+        resumed = tolman.train(Reach(), resume=run, steps=4000)
+    assert resumed.history.best_scores[-1][1] < 0 < run.history.best_scores[-1][1]
+
+
+def test_an_environment_that_ignores_its_seed_keeps_its_best_checkpoint():
+    rng = np.random.default_rng(0)
+    env = Reach(lambda r: r + rng.normal())
+    run = tolman.train(env, "ppo", steps=5000, every=256)
+    with pytest.warns(UserWarning, match="did not repeat"):
+        resumed = tolman.train(env, resume=run, steps=1)
+    assert resumed._state["trainer"]["race"]["best"] == run._state["trainer"]["race"]["best"] != {}

@@ -26,6 +26,32 @@ def test_a_target_stops_a_run_whose_policy_reaches_it():
     assert tolman.train(Reach(), "ppo", steps=3000, target=0).stopped_by is None
 
 
+class Rent(Reach):
+    """Each step costs 1 whatever is done, until the environment itself truncates the episode."""
+
+    def __init__(self, length):
+        self.length, self.steps = length, 0
+
+    def step(self, action):
+        self.age, self.steps = self.age + 1, self.steps + 1
+        return np.zeros(2), -1.0, False, self.age == self.length, {}
+
+
+@pytest.mark.parametrize(("length", "discount", "target"), [(50, 0.9, -20), (1200, 0.99, -1100)])
+def test_a_target_is_a_whole_undiscounted_return_whatever_the_races_score(length, discount, target):
+    options = {"steps": 9000, "every": 256, "discount": discount, "evaluation_episodes": 2}
+    missed = tolman.train(env := Rent(length), "ppo", target=target, **options)
+    assert missed.history.best_scores[-1][1] > target
+    assert missed.stopped_by is None
+    assert missed.evaluation_steps == env.steps - 9000 > 4 * length
+    assert tolman.train(Rent(length), "ppo", target=-length, **options).stopped_by == "target"
+
+
+def test_the_mean_return_counts_the_steps_that_the_discount_makes_negligible():
+    run = tolman.train(Rent(300), "ppo", steps=300, every=256, discount=0.9, evaluation_episodes=2)
+    assert run.mean_return == run.random_return == -300
+
+
 @pytest.mark.parametrize("stepped", [False, True])
 def test_a_target_stops_a_table_too(stepped):
     env = gymnasium.make("FrozenLake-v1", is_slippery=False)
@@ -73,6 +99,21 @@ def test_a_policy_no_better_than_random_is_called_that(noise, advice):
     assert "no better than random" in headline
     assert advice in facts["Try next"]
     assert run.evaluation_steps == env.steps - 3000
+
+
+@pytest.mark.filterwarnings("ignore:The policy is untrained")
+def test_a_rare_reward_that_random_play_missed_is_no_lead():
+    """Random play's ten episodes hold no prize two times in three."""
+    env = Guess(Box(0, 1, (1,)), Discrete(2), lambda rng: rng.random(1), lambda x, a: x[0] < 0.04)
+    runs = [tolman.train(env, "ppo", steps=2, every=2, batch_size=2, seed=seed) for seed in range(40)]
+    assert sum(run.mean_return > run.random_return for run in runs) > 20
+    assert sum(run.beats_random for run in runs) <= 2
+
+
+@pytest.mark.parametrize(("episodes", "tolerance"), [(60, 1e-9), (1250, 0.2)])
+def test_the_deviation_is_of_undiscounted_returns(episodes, tolerance):
+    plain, discounted = (tolman.evaluate(None, Reach(), discount=d, episodes=episodes) for d in (1, 0.9))
+    assert discounted.return_deviation == pytest.approx(plain.returns.std(ddof=1), rel=tolerance)
 
 
 def test_on_a_model_both_returns_are_exact():

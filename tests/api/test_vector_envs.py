@@ -53,6 +53,27 @@ def test_every_real_step_of_every_copy_is_stored_and_no_reset_is(mode):
     assert (age == 0).sum() - 3 <= run.episodes == len(run.returns) <= (age == 0).sum()
 
 
+class CountWithMethod(Count):
+    """Its masks come from a method, and not in `info`."""
+
+    def action_masks(self):
+        return np.array([self.n % 2, 1])
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {}
+
+    def step(self, action):
+        return *super().step(action)[:-1], {}
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_masks_may_come_from_each_copys_method(mode):
+    env = SyncVectorEnv([partial(CountWithMethod, log := [])] * 3, autoreset_mode=mode)
+    run = tolman.train(env, "ppo", steps=300, every=128, evaluation_episodes=6)
+    assert run.steps == len(log)
+    assert run.random_return > 0  # an illegal action fails in `step`
+
+
 def test_ppo_learns_in_batches_and_can_be_resumed(tmp_path):
     env = SyncVectorEnv([Reach] * 4)
     first = tolman.train(env, steps=6000, out=tmp_path / "run.tolman")

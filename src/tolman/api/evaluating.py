@@ -67,8 +67,9 @@ class Evaluation(ProblemResult):
         If exact, what was approximated in the model, and any variable whose range may be too small.
     returns : array of shape (episodes,), or None
         If simulated, each episode's discounted return.
-    mean_return : float or None
-        If simulated, the mean return with no discount. Episodes that were `cut_off` count up to `time_limit`.
+    mean_return, return_deviation : float or None
+        If simulated, the mean return with no discount, and its standard deviation from one episode to another.
+        Episodes that were `cut_off` count up to `time_limit`.
     episodes, steps, cut_off : int or None
         If simulated, the number of episodes, of all the steps taken, and of the episodes that met the time limit.
 
@@ -89,6 +90,7 @@ class Evaluation(ProblemResult):
     values: Floats | None = None
     returns: Floats | None = None
     mean_return: float | None = None
+    return_deviation: float | None = None
     episodes: int | None = None
     steps: int | None = None
     cut_off: int | None = None
@@ -353,7 +355,8 @@ def _simulated(policy: object, problem: Problem, criterion: Criterion, episodes:
         longer = max(10 * cap, LONGEST_EPISODE)
         trial = play_episodes(simulation, policy, 1, longer, generator(seed, 2), discount)
         spare_steps = trial.steps
-        if not trial.cut_off:
+        length = trial.steps // (simulation.vector_env.n if simulation.vector_env else 1)
+        if not trial.cut_off or cap < length < longer:  # the environment itself ended it, or truncated it late
             spare_steps += done.steps
             done = play_episodes(simulation, policy, episodes, longer, generator(seed, 1), discount)
     mean = float(done.returns.mean())
@@ -368,6 +371,7 @@ def _simulated(policy: object, problem: Problem, criterion: Criterion, episodes:
         minimize=simulation.minimize,
         returns=done.returns,
         mean_return=done.total_reward / episodes,
+        return_deviation=done.deviation,
         episodes=episodes,
         steps=done.steps + spare_steps,
         cut_off=done.cut_off,

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tolman.api.evaluating import Evaluation, evaluate
 from tolman.api.solving import solve
 from tolman.core import saved
@@ -48,7 +50,8 @@ class Run(ProblemResult):
     beats_random : bool
         Whether the policy is better than random play: where they are simulated, with 95% confidence.
     evaluation_steps : int
-        The steps that it took to find `evaluation` and `random_return`. They are not among `steps`.
+        The steps that it took to find `evaluation` and `random_return`, and to check a `target`.
+        They are not among `steps`.
     optimum : Solution or None
         The exact solution, where the model is known.
     q, values : array or None
@@ -111,6 +114,7 @@ class Run(ProblemResult):
     winner: str | None
     _state: Saved
     _path: Path | None = None
+    _target_steps: int = 0  # of the evaluations that checked a target
 
     @property
     def policy_was_given(self) -> bool:
@@ -159,13 +163,13 @@ class Run(ProblemResult):
         ours, theirs = self.evaluation, self._random_evaluations[-1]
         lead = (self.mean_return if theirs.discount == 1 and not ours.exact else ours.value) - theirs.value
         margin = ours.upper - ours.value + theirs.upper - theirs.value if math.isfinite(lead) else 0.0
-        if theirs.returns is not None and ours.episodes:  # if the two were alike, their spread would be too
-            margin = 1.645 * theirs.returns.std(ddof=1) * math.sqrt(1 / ours.episodes + 1 / len(theirs.returns))
+        if not (ours.exact or theirs.exact):
+            margin = _margin_of_chance(ours, theirs)
         return bool((-lead if ours.minimize else lead) > margin + 1e-12 * min(abs(theirs.value), 1e300))
 
     @property
     def evaluation_steps(self) -> int:
-        return sum(found.steps or 0 for found in self._evaluations + self._random_evaluations)
+        return self._target_steps + sum(found.steps or 0 for found in self._evaluations + self._random_evaluations)
 
     @property
     def _horizon(self) -> int | None:
@@ -244,3 +248,16 @@ class Run(ProblemResult):
 
     def to_saved(self) -> Saved:
         return {"kind": "run", "policy": {"kind": self.policy.kind, **self.policy.to_saved()}, **self._state}
+
+
+def _margin_of_chance(ours: Evaluation, theirs: Evaluation) -> float:
+    """The lead that two equal policies exceed one time in 20, by a t-test.
+
+    Both get the larger deviation, since a few episodes of random play may hold no rare reward at all.
+    """
+    from scipy.special import stdtrit
+
+    own, random = np.asarray(ours.returns), np.asarray(theirs.returns)
+    own_deviation = (ours.return_deviation or 0) if theirs.discount == 1 else own.std(ddof=1)
+    error = max(own_deviation, random.std(ddof=1)) * math.sqrt(1 / len(own) + 1 / len(random))
+    return float(stdtrit(len(random) - 1, 0.95) * error)

@@ -189,7 +189,8 @@ class Training:
         if before["spaces"] != self.description["spaces"]:
             name = self.problem.name
             raise ProblemError(f"The run cannot go on in {name}: it was made with other states or actions.")
-        if same_world := is_same_world(before, self.description, self.trainer.simulation.adapter is not None):
+        same_world = is_same_world(before, self.description, self.trainer.simulation.adapter is not None)
+        if same_world := same_world and self.trainer.replay(before["trainer"]):
             self.description["world_digests"] = before.get("world_digests", [])
         else:
             warnings.warn("The problem differs from the run's own. Learning goes on, from a new episode.", stacklevel=4)
@@ -269,7 +270,7 @@ def _learn_and_keep(training: Training, out: PathLike | None, stopping: Stopping
         termination.stop_timer()
         run = None
         try:
-            run = training.run()
+            run = replace(training.run(), _target_steps=stopping.steps)
             if writer and run.steps > first_step:  # a run that did nothing must not replace an earlier one
                 run = replace(run, _path=writer.write_last(run))
         except Exception as error:

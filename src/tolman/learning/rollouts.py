@@ -17,6 +17,9 @@ from tolman.learning.policies import FunctionPolicy
 from tolman.problems.vector_env import VectorEnvironment
 from tolman.problems.world import Simulation
 
+_BATCHES = 100
+"""The deviation of undiscounted returns is found from the means of at most so many batches of episodes."""
+
 _STEPS, _EPISODES = range(2)
 _EPISODE, _S, _A, _S_NEXT, _TERMINATED = range(5)
 
@@ -72,6 +75,14 @@ def roll_out(
     simulation: Simulation, policy: Any, episodes: int, cap: int, rng: Rng, discount: float = 1.0, log: bool = False
 ) -> Interaction:
     """Episodes stop at the simulation's time limit, or else at `cap`, and at the horizon of a policy that has one."""
+    interaction = _prepared(simulation, policy, episodes, cap, rng, discount, log)
+    _play_until(interaction, [episodes])
+    return interaction
+
+
+def _prepared(
+    simulation: Simulation, policy: Any, episodes: int, cap: int, rng: Rng, discount: float, log: bool = False
+) -> Interaction:
     require_memory(f"{episodes:,} episodes", 24 * episodes)
     limit, spaces = simulation.time_limit or cap, simulation.spaces
     if isinstance(policy, TablePolicy) and policy.choice.ndim == 2:
@@ -81,17 +92,25 @@ def roll_out(
         states, actions = spaces.states.rows, spaces.actions.rows
         integers, floats = np.zeros((4096, 5), np.int32), np.zeros((4096, 2 * states.shape[1] + actions.shape[1] + 1))
         agent = Recorder(agent, np.zeros(2, int), integers, floats, states, actions)
-    interaction = Interaction(simulation, agent, new_loop_state(limit, False, episodes, discount), rng)
-    with progress("Rolling out", episodes) as show, compile_errors_explained():
-        while len(interaction.returns) < episodes:
-            interaction.play()
-            show(len(interaction.returns))
-    return interaction
+    return Interaction(simulation, agent, new_loop_state(limit, False, episodes, discount), rng)
+
+
+def _play_until(interaction: Interaction, ends: list[int]) -> Floats:
+    """Returns the total reward of each batch of episodes. A batch is over when so many have finished in all."""
+    totals = [0.0]
+    with progress("Rolling out", ends[-1]) as show, compile_errors_explained():
+        for end in ends:
+            while len(interaction.returns) < end:
+                interaction.play(episodes=end)
+                show(len(interaction.returns))
+            totals.append(interaction.total_reward)
+    return np.diff(totals)
 
 
 class PlayedEpisodes(NamedTuple):
     returns: Floats  # discounted
     total_reward: float
+    deviation: float  # of an episode's undiscounted return
     steps: int  # in a vector environment, of all its copies
     cut_off: int  # how many episodes met a time limit
     time_limit: int
@@ -106,9 +125,17 @@ def play_episodes(
     if env and (policy is None or is_stationary or isinstance(policy, FunctionPolicy)):
         agent = agent_for_policy(policy, simulation.spaces, fixed_masks=False)
         return _play_in_batches(env, agent, episodes, simulation.time_limit or cap, rng, discount)
-    done = roll_out(simulation, policy, episodes, cap, rng, discount)
-    steps, state = done.steps * (env.n if env else 1), done.loop_state
-    return PlayedEpisodes(done.returns, done.total_reward, steps, int(state.counts[CUT_OFF]), state.time_limit)
+    done = _prepared(simulation, policy, episodes, cap, rng, discount)
+    edges = np.linspace(0, episodes, min(episodes, _BATCHES) + 1).round().astype(int)
+    deviation = _deviation(_play_until(done, edges[1:].tolist()), np.diff(edges))
+    steps, cut_off = done.steps * (env.n if env else 1), int(done.loop_state.counts[CUT_OFF])
+    return PlayedEpisodes(done.returns, done.total_reward, deviation, steps, cut_off, done.loop_state.time_limit)
+
+
+def _deviation(totals: Floats, sizes: Ints) -> float:
+    """Of one episode's return, from the totals of batches of these sizes."""
+    squares = sizes * (totals / sizes - totals.sum() / sizes.sum()) ** 2
+    return float(np.sqrt(squares.sum() / max(len(sizes) - 1, 1)))
 
 
 def _play_in_batches(
@@ -116,7 +143,7 @@ def _play_in_batches(
 ) -> PlayedEpisodes:
     """In rounds of one episode for each copy. Taking the first episodes to end would favour short ones."""
     copies, actions = env.copies, env.spaces.actions
-    returns, total, steps, terminated = np.zeros(episodes), 0.0, 0, 0
+    returns, totals, steps, terminated = np.zeros(episodes), np.zeros(episodes), 0, 0
     for first in range(0, episodes, env.n):
         env.reset_all(int(rng.integers(2**31)))
         playing = np.arange(min(env.n, episodes - first))
@@ -126,11 +153,13 @@ def _play_in_batches(
                 copies.actions[copy] = a if actions.finite else actions.rows[a]
             env.advance()
             returns[first + playing] += discount**t * copies.r[playing]
-            total, steps = total + copies.r[playing].sum(), steps + env.n
+            totals[first + playing] += copies.r[playing]
+            steps += env.n
             terminated += int(copies.terminated[playing].sum())
             if not len(playing := playing[~env.ended[playing]]):
                 break
-    return PlayedEpisodes(returns, float(total), steps, episodes - terminated, time_limit)
+    deviation = _deviation(totals, np.ones(episodes, int))
+    return PlayedEpisodes(returns, float(totals.sum()), deviation, steps, episodes - terminated, time_limit)
 
 
 @hot_kernel

@@ -1,6 +1,7 @@
 """The Python side of learning: `Algorithm`, which is all that `train` and `Learner` know of an agent, and `Trainer`."""
 
 import contextlib
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from tolman.core.snapshots import restored, snapshot
 from tolman.learning.agent import Agent, Learned, Task, learned
 from tolman.learning.history import CurvePoint, History, VisitCounter, next_curve_step
 from tolman.learning.interaction import Interaction
-from tolman.learning.loop import AGE, FINISHED, new_loop_state
+from tolman.learning.loop import AGE, FINISHED, RETURN, new_loop_state
 from tolman.problems.world import Simulation
 
 _EPISODES_PER_SLICE = 2**15
@@ -133,6 +134,22 @@ class Trainer(Interaction):
             "visits": None if self.visits is None else self.visits.copy(),
         }
 
+    def replay(self, saved: Saved) -> bool:
+        """Before `restore`: bring an environment in Python back to where it was. Returns False if it has changed.
+
+        One that misses its saved state or return has changed if it does the same again, and else ignores its seed.
+        """
+        adapter, steps = self.simulation.adapter, saved["adapter"]
+        if adapter is None or self.simulation.vector_env or steps["seed"] is None:
+            return True
+        outcome = adapter.replay(steps)
+        if outcome.arrived and math.isclose(outcome.episode_return, saved["loop_state"]["sums"][RETURN]):
+            return True
+        has_changed, adapter.seed = outcome == adapter.replay(steps), None
+        if not has_changed:
+            warnings.warn("The environment did not repeat from its seed, so a new episode starts.", stacklevel=5)
+        return not has_changed
+
     def restore(self, saved: Saved, same_world: bool) -> None:
         """Go on from a saved state. In another world, the open episode and the counts of visits are dropped."""
         adapter, spaces, state = self.simulation.adapter, self.simulation.spaces, self.loop_state
@@ -145,9 +162,7 @@ class Trainer(Interaction):
         if self.simulation.vector_env:  # its copies cannot be brought back, so they start new episodes
             same_world = False
         elif same_world and adapter:
-            if not (same_world := adapter.replay(saved["adapter"])):
-                warnings.warn("The environment did not repeat from its seed, so a new episode starts.", stacklevel=4)
-                adapter.seed = None
+            same_world = adapter.seed is not None  # whether `replay` has brought it back
             spaces.legal.table[:], spaces.offered[:] = saved["legal"]
         elif same_world and saved["world"]:
             restored(self.simulation.world, saved["world"])

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,13 @@ _RESET = -1  # in a history of actions
 
 RESEED_AFTER = 1000
 """Seeding is slow, so an episode is seeded only when this many steps have passed since the last one that was."""
+
+
+class Replayed(NamedTuple):
+    arrived: bool  # whether all the actions led to the saved state
+    steps: int
+    state: Any
+    episode_return: float  # of the last episode, so far
 
 
 class GymnasiumAdapter:
@@ -111,25 +118,27 @@ class GymnasiumAdapter:
         taken = {"history": np.array(self.history), "controls": np.array(self.controls)}
         return {"seed": self.seed, **taken, "s": self.s, "rows": self._states and self._states.rows.copy()}
 
-    def replay(self, saved: Saved) -> bool:
-        """Bring the environment back to where it was, and say whether it arrived."""
-        if saved["seed"] is None:
-            return True
+    def replay(self, saved: Saved) -> Replayed:
+        """Take the saved actions again from the saved seed, for as long as they can be taken."""
+        self.seed = None
         self.reset(saved["seed"])
-        ended, controls = False, iter(saved["controls"].reshape(-1, len(self._actions.low) if self._actions else 1))
+        controls = iter(saved["controls"].reshape(-1, len(self._actions.low) if self._actions else 1))
+        ended, episode_return = False, 0.0
         for a in saved["history"].tolist():
             if a == _RESET:
                 self.reset(0)
-                ended = False
+                ended, episode_return = False, 0.0
                 continue
             if self._actions is not None:
                 self._actions.rows[a] = next(controls)
             if ended or not self.spaces.legal.allows(self.s, a):
-                return False
-            _, _, terminated, truncated = self.step(a)
-            ended = terminated or truncated
+                break
+            _, reward, terminated, truncated = self.step(a)
+            ended, episode_return = terminated or truncated, episode_return + float(reward)
         if self._states is None:
-            return bool(self.s == saved["s"])
-        arrived = np.array_equal(self._states.rows[self.s], saved["rows"][saved["s"]])
-        self._states.rows[:], self._states.latest, self.s = saved["rows"], saved["s"], saved["s"]
-        return arrived
+            state, saved_state = self.s, saved["s"]
+        else:
+            state, saved_state = self._states.rows[self.s].tolist(), saved["rows"][saved["s"]].tolist()
+            self._states.rows[:], self._states.latest, self.s = saved["rows"], saved["s"], saved["s"]
+        arrived = len(self.history) == len(saved["history"]) and state == saved_state
+        return Replayed(arrived, len(self.history), state, episode_return)

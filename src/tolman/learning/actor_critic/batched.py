@@ -86,6 +86,10 @@ class BatchedTrainer(CheckpointTrainer):
         self.env.returns.clear()
         self.loop_state.counts[FINISHED] = 0
 
+    def abandon_episode(self) -> None:
+        super().abandon_episode()
+        self.env.ended[0] = False  # so all the copies start afresh
+
     def to_saved(self) -> Saved:
         return super().to_saved() | {"earlier_reward": self.total_reward}
 
