@@ -153,7 +153,7 @@ def optimize_trajectory(
     state_bounds
         The same for the states after the first. Rows of them number T + 1.
     constraints
-        A function (x, u, t) -> one or more numbers that must be at most 0. Those that do not depend on u hold at the
+        A function (x, u) or (x, u, t) -> numbers that must be at most 0. Those that do not depend on u hold at the
         last state too, and not at the first.
     rate_bounds, rate_cost
         (low, high) for each control's change in a step, and the weights S of a cost Δuᵀ S Δu on it. A number or a

@@ -27,7 +27,7 @@ Cost: TypeAlias = Callable[[Floats, Floats, int], float] | Callable[[Floats, Flo
 """(x, u) or (x, u, t) -> the cost of one step."""
 
 Constraint: TypeAlias = Callable[..., ArrayLike]
-"""(x, u, t) -> one or more numbers, each of which must be at most 0."""
+"""(x, u) or (x, u, t) -> one or more numbers, each of which must be at most 0."""
 
 Derivatives: TypeAlias = Callable[..., Sequence[ArrayLike]]
 """Takes the arguments of the function that it differentiates, and returns several derivatives."""
