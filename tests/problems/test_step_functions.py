@@ -293,6 +293,7 @@ def test_two_grids_are_interpolated_together(either_way):
         stats.norm(1, 2),
         stats.lognorm(0.8),
         stats.uniform(2, 3),
+        stats.beta(0.1, 0.1),
         stats.Normal(mu=1, sigma=2),
         stats.rv_discrete(values=([1, 5], [0.3, 0.7])),
     ],
@@ -301,6 +302,28 @@ def test_a_distribution_keeps_its_mean(shock):
     model = MDP.from_step(lambda s, a, w: (0, w.x), states={"s": [0]}, actions={"a": [0]}, shocks={"x": shock})
     assert model.reward[0] == pytest.approx(shock.mean(), rel=1e-9)
     assert bool(model.notes) == (hasattr(shock, "pdf") or np.isinf(shock.support()).any())
+
+
+@pytest.mark.parametrize("penalty", [1, 9, 99, 999])
+def test_a_continuous_shock_keeps_the_tail_that_a_large_penalty_depends_on(penalty):
+    """The newsvendor's best order is the quantile penalty / (penalty + 1) of the demand."""
+    demand = stats.lognorm(0.4, scale=50)
+
+    def cost(order, demand):
+        return max(order - demand, penalty * (demand - order))
+
+    model = MDP.from_step(
+        lambda s, a, w: (0, cost(a.order, w.demand)),
+        states={"s": [0]},
+        actions={"order": range(300)},
+        shocks={"demand": demand},
+        minimize=True,
+    )
+    best = tolman.solve(model, average=True)
+    orders = demand.ppf(penalty / (penalty + 1)), best.policy(0)
+    least, paid = (demand.expect(functools.partial(cost, order)) for order in orders)
+    assert best.gain == pytest.approx(least, rel=0.03)
+    assert paid == pytest.approx(least, rel=0.01)
 
 
 def test_the_notes_say_where_a_tail_was_cut():

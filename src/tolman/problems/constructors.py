@@ -58,7 +58,7 @@ class Constructors:
         shocks
             Independent random variables, by name: SciPy distributions, mappings from values to probabilities, or lists
             of those for vectors. An unbounded tail is cut where 1e-12 is left, and a continuous distribution becomes
-            the means of 64 equally likely slices. The model's `notes` say so.
+            the means of 64 slices, finer in the tails. The model's `notes` say so.
         exogenous
             Variables that follow their own Markov chains, by name: (levels, transition matrix). `s` has them, `step`
             does not return them, and they come last in a state.

@@ -30,7 +30,7 @@ TAIL = 1e-12
 """An unbounded shock is cut where no more than this much probability lies beyond."""
 
 SLICES = 64
-"""A continuous shock becomes this many equally likely values."""
+"""A continuous shock becomes this many values."""
 
 MAX_SHOCKS = 2**24
 
@@ -221,17 +221,25 @@ def _cut(name: str, distribution: Any, notes: list[str]) -> tuple[list[Any], Flo
 
 
 def _sliced(name: str, distribution: Any, notes: list[str]) -> tuple[list[Any], Floats]:
-    """A continuous distribution, as the means of slices of equal probability. Its own mean is kept."""
+    """A continuous distribution, as the means of slices. Its own mean is kept.
+
+    The slices have the probabilities that quantise a Gaussian best, by Panter and Dite's cube-root rule. Equally likely
+    ones would lose every event rarer than one of them, and those decide a high service level or a large penalty.
+    """
+    from scipy.special import ndtr, ndtri
+
     if not isinstance(mean := distribution.mean(), numbers.Real) or not math.isfinite(mean):
         raise ProblemError(f"{name} has no finite mean. Give a mapping from values to probabilities.")
+    edges = ndtr(math.sqrt(3) * ndtri(np.arange(SLICES // 2 + 1) / SLICES))  # from either end to the median
+    chances = np.diff(edges)
     # The tanh-sinh rule, since the quantile function is unbounded at the outer ends of the first and last slices.
     x = np.linspace(-3, 3, 61)
     u, weights = 1 / (1 + np.exp(np.pi * np.sinh(x))), np.cosh(x) / np.cosh(np.pi / 2 * np.sinh(x)) ** 2
-    levels = (np.arange(SLICES // 2)[:, None] + u) / SLICES
-    lower, upper = (quantile(levels) @ weights / weights.sum() for quantile in _quantiles(distribution))
-    values = np.r_[lower, upper[::-1]]
+    levels = edges[:-1, None] + chances[:, None] * u
+    means = [quantile(levels) @ weights / weights.sum() for quantile in _quantiles(distribution)]
+    values, which = np.unique(np.ravel(means), return_inverse=True)  # next to a bound, several may round alike
     notes.append(
-        f"{name} is continuous, and is taken as {SLICES} equally likely values from {values[0]:.4g} to "
-        f"{values[-1]:.4g}: the mean of each slice of its distribution."
+        f"{name} is continuous, and is taken as {len(values)} values from {values[0]:.4g} to {values[-1]:.4g}: "
+        f"the means of slices of its distribution, the outermost with probability {chances[0]:.1g}."
     )
-    return values.tolist(), np.full(SLICES, 1 / SLICES)
+    return values.tolist(), np.bincount(which, np.tile(chances, 2))
