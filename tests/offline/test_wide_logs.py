@@ -289,3 +289,12 @@ def test_no_pilot_for_a_rule_that_drifts_out_of_the_log(seed):
     found = tolman.improve(fleet(None, careful, 200, seed), state="wear,van", discount=0.95)
     assert saving(found.policy.act_on, careful) >= 0
     assert saving(found.candidate.act_on, careful) > -700
+
+
+@pytest.mark.filterwarnings("ignore:.*'Aa' and 'aa'")
+def test_a_formula_counts_every_spelling_of_an_action_or_a_result():
+    rows = [("aa", "call", "Yes"), ("aa", "Call", "yes"), ("Aa", "call", "No"), ("Aa", "wait", "YES")]
+    log = pl.DataFrame(rows * 100, ["state", "action", "renewed"], orient="row")
+    reward = "100 * (renewed == 'Yes') - 10 * (action == 'call') + (state == 'aa')"
+    found = tolman.improve(log, reward=reward, ends="every-row")
+    assert found.practice_value == pytest.approx(100 * 3 / 4 - 10 * 3 / 4 + 1 / 2)

@@ -3,13 +3,14 @@
 import ast
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tolman.core.arrays import Floats
 from tolman.core.errors import SettingError
+from tolman.data.labelling import first_look_alike
 from tolman.data.table import Table
 
 Rearranged: TypeAlias = Callable[[str, Floats], Floats]
@@ -35,8 +36,17 @@ class Formula:
         names = [node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name) and node not in called]
         self.columns = list(dict.fromkeys(map(table.column, names)))
 
-    def values(self, table: Table, missing: bool = False, rearranged: Rearranged = lambda _, column: column) -> Floats:
-        """The result in each row, from columns that are each `rearranged` first. With `missing`, a gap gives NaN."""
+    def values(
+        self,
+        table: Table,
+        missing: bool = False,
+        rearranged: Rearranged = lambda _, column: column,
+        loose: Container[str] = (),
+    ) -> Floats:
+        """The result in each row, from columns that are each `rearranged` first. With `missing`, a gap gives NaN.
+
+        In the `loose` columns, labels that look alike are equal.
+        """
 
         def value(node: ast.expr) -> Any:
             match node:
@@ -44,7 +54,9 @@ class Formula:
                     return rearranged(table.column(name), table.numbers(name, missing=missing))
                 case ast.Compare(ast.Name(name), [ast.Eq() | ast.NotEq() as test], [ast.Constant(str() as label)]):
                     labels, (codes,) = table.labels([name], missing=missing)
-                    outcome = _OPERATIONS[type(test)](codes, labels.index(label, f"{name} called"))
+                    meant = first_look_alike(labels) if table.column(name) in loose else np.arange(labels.size)
+                    wanted = meant[labels.index(label, f"{name} called")]
+                    outcome = _OPERATIONS[type(test)](meant[codes], wanted)
                     return rearranged(table.column(name), np.where(codes < 0, np.nan, outcome))
                 case ast.Constant(int() | float() as number) if abs(number) < 1e308:
                     return np.float64(number)

@@ -164,6 +164,14 @@ def look_alikes(labels: Listed, most: int = 100, *, final_zeros: bool = True) ->
     return sorted((first, other) for first, *others in twins.to_list() for other in others)[:most]
 
 
+def first_look_alike(labels: Listed) -> Ints:
+    """For each label, the number of the first that looks like it. Final zeros count: 1.1 and 1.10 may be versions."""
+    first = np.arange(labels.size)
+    for one, other in look_alikes(labels, labels.size, final_zeros=False):
+        first[other] = one
+    return first
+
+
 def _distinct(cells: pl.Series) -> tuple[pl.Series, Ints]:
     """A column's distinct values, in any order, and each cell's position among them."""
     if cells.dtype.is_float():

@@ -9,7 +9,7 @@ from tolman.core.arrays import Array, Bools, Floats, Ints
 from tolman.core.errors import ProblemError
 from tolman.core.labels import Listed
 from tolman.data import roles
-from tolman.data.labelling import look_alikes
+from tolman.data.labelling import first_look_alike
 from tolman.data.layout import key
 from tolman.data.propensities import propensities
 from tolman.data.trajectories import Trajectories
@@ -57,8 +57,9 @@ def read_steps(found: Trajectories) -> tuple[Listed, Steps]:
     actions, a = _one_spelling_each(found, *found.labels(columns.action))
     found.notes.warn_of_look_alikes(actions)  # 1.1 and 1.10 may be one price, or two versions
     s_next = found.from_next_row(s, -1) if states.s_next is None else states.s_next[found.rows]
-    paid = columns.payoff.values(table, True, found.aligned)
-    control = columns.negative_control.values(table, True, found.aligned) if columns.negative_control else None
+    loose = set(table.columns) - {*columns.state, *columns.next_state}  # states that look alike stay apart
+    paid = columns.payoff.values(table, True, found.aligned, loose)
+    control = columns.negative_control.values(table, True, found.aligned, loose) if columns.negative_control else None
     r, ended = -paid if columns.minimize else paid, np.zeros(len(s), np.bool_)
     chances = propensities(found, actions, a)
     return actions, Steps(found.unit, s, a, r, s_next, ended, found.follows, chances, control)
@@ -66,11 +67,9 @@ def read_steps(found: Trajectories) -> tuple[Listed, Steps]:
 
 def _one_spelling_each(found: Trajectories, actions: Listed, codes: list[Ints]) -> tuple[Listed, Ints]:
     """Actions that differ only in letter case, spacing or the like are one, under its commonest spelling."""
-    (a,), first = codes, np.arange(actions.size)
-    if not (twins := look_alikes(actions, actions.size, final_zeros=False)):
+    (a,), first = codes, first_look_alike(actions)
+    if (first == np.arange(actions.size)).all():
         return actions, a
-    for one, other in twins:
-        first[other] = one
     rarest_first = np.argsort(np.bincount(a + 1, minlength=actions.size + 1)[1:], kind="stable")
     usual = dict(zip(first[rarest_first].tolist(), rarest_first.tolist(), strict=True))  # the last one stays
     meant = [usual[k] for k in first.tolist()]
