@@ -170,3 +170,11 @@ def test_labels_with_decimal_commas_are_numbers(tmp_path, text):
 def test_actions_that_spell_truth_values_are_truth_values(tmp_path, text):
     (path := tmp_path / "policy.csv").write_text(text)
     assert tolman.load_policy(path).act_on({"x": [1, 2]}).tolist() == [True, False]
+
+
+def test_a_rule_tests_a_column_of_labels_once():
+    columns = [StateColumn("c", ("a", "b", "c", "d"))]
+    not_a, not_b, a_or_c = Condition(0, 0, (0,), False), Condition(0, 0, (1,), False), Condition(0, 0, (0, 2))
+    assert rule_text(simplified([not_a, not_b]), columns) == "c not in ['a', 'b']"
+    assert rule_text(simplified([not_a, a_or_c]), columns) == "c == 'c'"
+    assert rule_text(simplified([not_a, not_a._replace(holds=True)]), columns) == "c != 'a' and c == 'a'"

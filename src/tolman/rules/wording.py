@@ -37,15 +37,23 @@ def rule_text(path: Sequence[Condition], columns: Sequence[StateColumn]) -> str:
 
 
 def simplified(path: Sequence[Condition]) -> list[Condition]:
-    """The same rule, column by column, with only the tightest lower bound and then the tightest upper one."""
+    """The same rule, column by column, with only the tightest lower and upper bounds, or one test of labels."""
     conditions: list[Condition] = []
     for column in dict.fromkeys(each.column for each in path):
         own = [each for each in path if each.column == column]
         lower, upper = ([each for each in own if not each.members and each.holds == side] for side in (False, True))
-        kept = sorted(lower)[-1:] + sorted(upper)[:1] + [each for each in own if each.members]
+        kept = sorted(lower)[-1:] + sorted(upper)[:1] + _joined([each for each in own if each.members])
         or_empty = all(each.or_empty for each in own)
         conditions += dict.fromkeys(each._replace(or_empty=or_empty) for each in kept)
     return conditions
+
+
+def _joined(tests: list[Condition]) -> list[Condition]:
+    """Tests of one column's labels as one, unless no label passes them all."""
+    wanted = [set(each.members) for each in tests if each.holds]
+    barred = {k for each in tests if not each.holds for k in each.members}
+    members = set.intersection(*wanted) - barred if wanted else barred
+    return [tests[0]._replace(members=tuple(sorted(members)), holds=bool(wanted))] if members else tests
 
 
 def quoted(name: str) -> str:
