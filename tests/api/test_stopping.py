@@ -52,6 +52,25 @@ def test_the_mean_return_counts_the_steps_that_the_discount_makes_negligible():
     assert run.mean_return == run.random_return == -300
 
 
+@pytest.mark.parametrize(
+    ("length", "span"), [(300, "-300 an episode"), (10**6, "-197 in an episode's first 197 steps")]
+)
+def test_a_return_that_was_cut_short_is_not_called_an_episodes(length, span):
+    run = tolman.train(Rent(length), "ppo", steps=300, every=256, discount=0.9, evaluation_episodes=2)
+    assert f"earns {span}, and" in summary(run)[0]
+    assert summary(tolman.evaluate(run, Rent(length), discount=0.9, episodes=2))[1]["With no discount"] == span
+
+
+def test_a_lead_that_too_few_episodes_cannot_prove_is_not_denied():
+    rng = np.random.default_rng(0)
+    run = tolman.train(Reach(lambda r: r + rng.normal(0, 0.5)), "ppo", steps=6000, every=256, evaluation_episodes=2)
+    assert judged(run.policy, Reach()) > -6
+    assert not run.beats_random
+    headline, facts = summary(run)
+    assert "It may be no better than random" in headline
+    assert "more evaluation episodes" in facts["Try next"]
+
+
 @pytest.mark.parametrize("stepped", [False, True])
 def test_a_target_stops_a_table_too(stepped):
     env = gymnasium.make("FrozenLake-v1", is_slippery=False)

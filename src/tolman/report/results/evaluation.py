@@ -10,13 +10,29 @@ from tolman.planning.behaviour import Behaviour
 from tolman.planning.chains import choices_in
 from tolman.report.behaviour import measure_facts, note_facts, per_step
 from tolman.report.page import Page
-from tolman.report.wording import figures
+from tolman.report.wording import counted, figures
 from tolman.report.writing import Summary
 
 
 def summary(found: Evaluation) -> Summary:
     measures = {} if found.behaviour is None else measure_facts(found.behaviour, {}, {})
-    return f"The policy {worth(found)}.", facts(found) | measures | note_facts(found.notes)
+    plain = {}
+    if found.mean_return is not None and found.discount < 1:
+        plain["With no discount"] = f"{figures(found.mean_return, 4)} {span(found)}"
+    return f"The policy {worth(found)}.", facts(found) | plain | measures | note_facts(found.notes)
+
+
+def span(found: Evaluation) -> str:
+    """What an undiscounted return covers: less than an episode, if some ran into a limit that is not the problem's."""
+    limit = found.time_limit
+    if _ran_to_the_limit(found) and found.cut_off and limit != getattr(found.problem, "time_limit", None):
+        return f"in an episode's first {counted(limit or 0, 'step')}"
+    return "an episode"
+
+
+def _ran_to_the_limit(found: Evaluation) -> bool:
+    """Whether truncated episodes met `time_limit`. If not, that is only Tolman's own safeguard."""
+    return (found.steps or 0) >= (found.cut_off or 0) * (found.time_limit or 0)
 
 
 def worth(found: Evaluation) -> str:
@@ -33,10 +49,9 @@ def facts(found: Evaluation) -> dict[str, str]:
         )
         return known | {"Scored": f"exactly, {bound if math.isfinite(found.value) else endless}"}
     interval = f"95% interval {figures(found.lower, 4)} to {figures(found.upper, 4)}"
-    steps, limit, truncated = found.steps or 0, found.time_limit or 0, found.cut_off or 0
-    if steps < truncated * limit:  # they did not run to the limit, which is then only Tolman's own safeguard
+    if not _ran_to_the_limit(found):
         known["Criterion"] = f"discount {found.discount:.12g}, until the environment ends or truncates an episode"
-    return known | {"Scored": f"on {found.episodes:,} episodes, {truncated:,} of them truncated; {interval}"}
+    return known | {"Scored": f"on {found.episodes:,} episodes, {found.cut_off:,} of them truncated; {interval}"}
 
 
 def page(found: Evaluation) -> Page:

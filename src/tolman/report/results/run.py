@@ -41,14 +41,15 @@ def summary(run: Run) -> Summary:
 
 def _headline(run: Run) -> str:
     policy = f"{run.problem.name}: the {'given' if run.policy_was_given else 'learned'} policy"
-    verdict = " It is no better than random." * _has_failed(run)
+    verdict = f" It {'may be' if _lead_may_be_chance(run) else 'is'} no better than random." * _has_failed(run)
     optimum = "" if run.optimal_value is None else f" The optimum is {figures(run.optimal_value, 7)}."
     worth, random = evaluation.worth(run.evaluation), figures(run.random_return, 4)
     if run.evaluation.exact and not (run.time_limit or run.problem.time_limit):
         baseline = "" if math.isnan(run.random_return) else f" Random play's value is {random}."
         return f"{policy} {worth}.{optimum}{baseline}{verdict}"
     verb = "costs" if run.evaluation.minimize else "earns"
-    earnings = f"{policy} {verb} {figures(run.mean_return, 4)} an episode, and random play {random}.{verdict}"
+    earnings = f"{policy} {verb} {figures(run.mean_return, 4)} {evaluation.span(run.evaluation)}"
+    earnings += f", and random play {random}.{verdict}"
     return f"{earnings} It {worth}.{optimum}" if run.evaluation.exact else earnings
 
 
@@ -58,13 +59,18 @@ def _has_failed(run: Run) -> bool:
     return not (run.policy_was_given or is_optimal or run.beats_random)
 
 
+def _lead_may_be_chance(run: Run) -> bool:
+    lead = run.mean_return - run.random_return
+    return not run.evaluation.exact and (lead < 0 if run.evaluation.minimize else lead > 0)
+
+
 def _advice(run: Run) -> str:
     if run.episodes > 1 and np.ptp(run.returns) == 0:
         return (
             "Every episode had the same return, so nothing told good actions from bad. "
             "Reward progress towards the goal, start some episodes near it, or give more steps."
         )
-    return (
+    return "Its lead may be chance, which more evaluation episodes would tell. " * _lead_may_be_chance(run) + (
         "Give more steps, by resuming the run, or compare other agents. "
         "Check that the observation holds all that a good action depends on, and that the reward has the right sign."
     )
