@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tolman
-from tests.vector_worlds import Reach
+from tests.vector_worlds import Reach, judged
 
 
 @tolman.part
@@ -56,3 +56,23 @@ def test_an_environment_that_ignores_its_seed_keeps_its_best_checkpoint():
     with pytest.warns(UserWarning, match="did not repeat"):
         resumed = tolman.train(env, resume=run, steps=1)
     assert resumed._state["trainer"]["race"]["best"] == run._state["trainer"]["race"]["best"] != {}
+
+
+class Prize(Reach):
+    """Pays a prize at the last step, and nothing before, for ending on one side of the start."""
+
+    def __init__(self, prize):
+        self.prize = prize
+
+    def step(self, action):
+        self.x, self.age = self.x + 0.2 * (action - 1), self.age + 1
+        return np.array([self.x, self.goal]), self.prize(self.x) * (self.age == 20), self.age == 20, False, {}
+
+
+@pytest.mark.parametrize("agent", [{"agent": "ppo", "every": 256}, {"agent": "contest", "others": ["dqn"]}])
+def test_an_edit_that_the_open_episode_does_not_show_leaves_no_old_score_either(agent):
+    run = tolman.train(Prize(lambda x: 5 + x), **agent, steps=6010)
+    resumed = tolman.train(edited := Prize(lambda x: -x), resume=run, steps=20_000)
+    assert judged(run.policy, edited) < -2
+    assert judged(resumed.policy, edited) > 2
+    assert resumed.history.best_scores[-1][1] < 5

@@ -190,11 +190,12 @@ class Training:
             name = self.problem.name
             raise ProblemError(f"The run cannot go on in {name}: it was made with other states or actions.")
         same_world = is_same_world(before, self.description, self.trainer.simulation.adapter is not None)
-        if same_world := same_world and self.trainer.replay(before["trainer"]):
+        state = self.trainer.rescored(before["trainer"]) if same_world else before["trainer"]
+        if same_world := same_world and self.trainer.replay(state):
             self.description["world_digests"] = before.get("world_digests", [])
         else:
             warnings.warn("The problem differs from the run's own. Learning goes on, from a new episode.", stacklevel=4)
-        self.trainer.restore(before["trainer"], same_world)
+        self.trainer.restore(state, same_world)
         self.trainer.history = History.from_saved(before["history"])
 
     def learn(self, after_slice: Callable[[], bool]) -> None:

@@ -16,7 +16,7 @@ from tolman.core.saved import Saved
 from tolman.jit.threads import one_blas_thread
 from tolman.learning.acting import Actor
 from tolman.learning.agent import Agent, Learned
-from tolman.learning.loop import AGE, TOTAL
+from tolman.learning.loop import AGE, FINISHED, TOTAL
 from tolman.learning.policies import FunctionPolicy
 from tolman.learning.race import FIRST_RACE, Race, differences
 from tolman.learning.trainer import Algorithm, Trainer
@@ -204,6 +204,29 @@ class CheckpointTrainer(Trainer):
             "earlier_reward": self.earlier_reward,
             "episodes_done": self.episodes_done,
         }
+
+    def rescored(self, saved: Saved) -> Saved:
+        """An edit may show only at a goal or at the end, so the best checkpoint plays its best episode again.
+
+        If it twice gets the same new score, that replaces all the old ones, which no candidate might ever match.
+        """
+        scores, adapter = saved["race"]["best"], self.simulation.adapter
+        if not (adapter and saved["best_policy"]) or self.simulation.vector_env:
+            return saved
+        policy, seed = FunctionPolicy.from_saved(saved["best_policy"]), max(scores, key=scores.get)
+        score = self._score_again(policy, seed)
+        if not math.isclose(score, scores[seed]) and score == self._score_again(policy, seed):
+            saved = saved | {"race": saved["race"] | {"best": {seed: score}, "candidate": {}}}
+        adapter.seed = None
+        return saved
+
+    def _score_again(self, policy: FunctionPolicy, seed: int) -> float:
+        actor = policy.actor(self.task.spaces, scoring_discount(self.task.discount))
+        with self.algorithm.context():
+            while not self.roll_out(actor, 1, generator(self.seed, seed).bit_generator.state, self.rollout_limit):
+                pass
+        self.loop_state.counts[FINISHED] = 0
+        return float(actor.report().item())
 
     def restore(self, saved: Saved, same_world: bool) -> None:
         super().restore(saved, same_world)

@@ -134,6 +134,10 @@ class Trainer(Interaction):
             "visits": None if self.visits is None else self.visits.copy(),
         }
 
+    def rescored(self, saved: Saved) -> Saved:
+        """Before `replay`: the saved state, without the scores that an environment in Python no longer gives."""
+        return saved
+
     def replay(self, saved: Saved) -> bool:
         """Before `restore`: bring an environment in Python back to where it was. Returns False if it has changed.
 

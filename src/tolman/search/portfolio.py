@@ -140,6 +140,9 @@ class PortfolioTrainer(CheckpointTrainer):
             "waiting": [{"agent": member.algorithm.save_arrays(), **member.to_saved()} for member in waiting],
         }
 
+    def rescored(self, saved: Saved) -> Saved:
+        return super().rescored(saved) | {"waiting": list(map(super().rescored, saved["waiting"]))}
+
     def restore(self, saved: Saved, same_world: bool) -> None:
         self.turns = Turns(**copy.deepcopy(saved["turns"]))
         self._give_turn_to(self.turns.current)
