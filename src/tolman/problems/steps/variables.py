@@ -242,4 +242,4 @@ def _sliced(name: str, distribution: Any, notes: list[str]) -> tuple[list[Any], 
         f"{name} is continuous, and is taken as {len(values)} values from {values[0]:.4g} to {values[-1]:.4g}: "
         f"the means of slices of its distribution, the outermost with probability {chances[0]:.1g}."
     )
-    return values.tolist(), np.bincount(which, np.tile(chances, 2))
+    return values.tolist(), floats(name, np.bincount(which, np.tile(chances, 2)))
