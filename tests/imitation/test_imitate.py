@@ -336,3 +336,9 @@ def test_bad_input_names_its_cause(arguments, cause):
 def test_a_bad_observation_is_refused(observation):
     with pytest.raises(tolman.TolmanError, match="observation"):
         tolman.imitate(STATES, ACTIONS, estimator="linear")(observation)
+
+
+def test_a_held_out_roll_out_has_time_to_arrive_when_demonstrations_differ_in_length():
+    arcs = [np.c_[s, np.sin(np.pi * s)] for s in (np.linspace(0, 1, n) for n in [60, 100, 100, 60, 100, 100])]
+    (trial,) = tolman.imitate(arcs, method="track").verdict.trials
+    assert not trial.misses_goal

@@ -36,7 +36,7 @@ class RollOutTest:
         self.demos, self.plant, self.bounds, self.seed = demos, plant, bounds, seed
         rows = np.vstack(demos.states)
         self.centre, self.spread = centre_and_spread(rows)
-        self.extent, self.steps = np.ptp(rows, axis=0), round(len(rows) / len(demos.states))
+        self.extent, self.steps = np.ptp(rows, axis=0), _mean_length(demos)
         self.resampled_demos = [self._resampled(x) for x in demos.states]
         ends = np.array([resampled[-1] for resampled in self.resampled_demos])
         scatter = np.linalg.norm(ends - np.median(ends, axis=0), axis=1).max()
@@ -47,20 +47,22 @@ class RollOutTest:
         """The cross-validated score of a way of fitting. A single demonstration is both fitted and tested."""
         indices, found = np.arange(len(self.demos.states)), []
         for fold in range(min(FOLDS, len(self.tested))):
-            law = fit(self.demos.only(indices[(indices % FOLDS != fold) | (len(indices) == 1)]))
-            found += [self.attempt(law, k) for k in self.tested[fold::FOLDS]]
+            fitted = self.demos.only(indices[(indices % FOLDS != fold) | (len(indices) == 1)])
+            law, steps = fit(fitted), _mean_length(fitted)
+            found += [self.attempt(law, k, steps) for k in self.tested[fold::FOLDS]]
         errors, misses_goal, paths = zip(*found, strict=True)
         return RollOutScore(float(np.mean(errors)), any(misses_goal), [each[0] for each in paths])
 
     def misses_any_goal(self, law: ControlLaw) -> bool:
-        return any(self.attempt(law, k).misses_goal for k in self.tested)
+        return any(self.attempt(law, k, self.steps).misses_goal for k in self.tested)
 
-    def attempt(self, law: ControlLaw, k: int) -> RollOutScore:
+    def attempt(self, law: ControlLaw, k: int, steps: int) -> RollOutScore:
         """The mean of its distances from demonstration k and from the nearest one, plus how far it ends from the goal.
 
         The nearest is included so that following either of two routes scores better than passing between them.
+        `steps` is the mean length of the demonstrations that the law was fitted to, which it needs to arrive.
         """
-        paths = self._roll_out(law, k)
+        paths = self._roll_out(law, k, steps)
         own, resampled = self.resampled_demos[k], self._resampled(paths[0])
         distances = [warped_distance(resampled, other) for other in [own, *self.resampled_demos[:_MOST_COMPARED]]]
         misses = np.linalg.norm((paths[:, -1] - self.centre) / self.spread - own[-1], axis=1)
@@ -68,9 +70,9 @@ class RollOutTest:
             (distances[0] + min(distances)) / 2 + misses.mean(), misses.max() > self.goal_tolerance, list(paths)
         )
 
-    def _roll_out(self, law: ControlLaw, k: int) -> Floats:
+    def _roll_out(self, law: ControlLaw, k: int, steps: int) -> Floats:
         demo, rng = self.demos.states[k], generator(self.seed, k)
-        length = max(len(demo), self.steps)
+        length = max(len(demo), self.steps, steps)
         pushes = np.zeros((length, 1 + len(_PUSHES), demo.shape[1]))
         for run, when in enumerate(_PUSHES, 1):
             pushes[int(when * (length - 1)), run] = _PUSH * self.extent * rng.choice([-1, 1], demo.shape[1])
@@ -89,6 +91,10 @@ class RollOutTest:
 
     def _resampled(self, path: Floats) -> Floats:
         return (stretched(path, _POINTS) - self.centre) / self.spread
+
+
+def _mean_length(demos: Demos) -> int:
+    return round(sum(map(len, demos.states)) / len(demos.states))
 
 
 def action_error(examples: Examples, fit: Callable[[Examples], ControlLaw], seed: int) -> float:
