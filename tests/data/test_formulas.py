@@ -57,7 +57,13 @@ def test_what_is_not_arithmetic_is_refused(text, message):
         Formula(text, TABLE).values(TABLE, missing=True)
 
 
-def test_off_among_set_points_is_not_taken_for_zero():
-    table = read_table({"set point": ["21", "off"]})
+@pytest.mark.parametrize("answers", [["Yes", "no", "NaN"], ["Y", "N", "n/a"], ["on", "0", "-"]])
+def test_yes_and_no_are_numbers_beside_a_missing_answer(answers):
+    np.testing.assert_array_equal(read_table({"renewed": answers}).numbers("renewed", missing=True), [1, 0, np.nan])
+
+
+@pytest.mark.parametrize("other", ["21", "1/2"])
+def test_off_among_set_points_is_not_taken_for_zero(other):
+    table = read_table({"set point": [other, "off"]})
     with pytest.raises(TolmanError, match="'off', which is not a number"):
         Formula("set point", table).values(table)

@@ -287,7 +287,7 @@ def test_pandas_levels_and_intervals():
     assert (table.columns, labels(table, "state_x")) == (["episode", "state_x", "reward"], ["(0, 5]", "(5, 10]"])
 
 
-@pytest.mark.parametrize("units", ["s,m,m/s", "[s],[mm],[furlongs]", "(s),-,rad/s^2", "s,,°C"])
+@pytest.mark.parametrize("units", ["s,m,m/s", "[s],[mm],[furlongs]", "(s),-,rad/s^2", "s,,°C", "-,$,€/kWh"])
 def test_a_row_of_units_belongs_to_the_header(tmp_path, units):
     (path := tmp_path / "logger.csv").write_text(f"t,x,v\n{units}\n0,1.5,2\n1,2.5,3\n", encoding="utf-8")
     table = read_table(path)

@@ -17,7 +17,7 @@ _RANGE = r"^(\[[^()]*\)|\([^\[\]]*\])$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234 or 1,234: the mark may be decimal, or between thousands
 _DURATION = r"^(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)$"
-_TRUTH_VALUES = {"true": 1.0, "yes": 1.0, "on": 1.0, "false": 0.0, "no": 0.0, "off": 0.0}
+_TRUTH_VALUES = dict.fromkeys(("true", "yes", "y", "on"), 1.0) | dict.fromkeys(("false", "no", "n", "off"), 0.0)
 _YES_NO = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", ""), False
 )
@@ -76,10 +76,10 @@ def numbers(cells: pl.Series, usual_marks: set[str]) -> pl.Series:
     text = text.str.replace(r"^\((.+)\)$|^([\d.,]+)-$", "-$1$2").str.replace_all(r"(\d)['’](\d{3})", "$1$2")
     digits = _with_point(text.str.strip_suffix("%"), usual_marks)
     values = (digits + text.str.ends_with("%").replace_strict({True: "e-2", False: ""})).cast(pl.Float64, strict=False)
-    if values.is_in([0.0, 1.0]).all():  # among other numbers, "off" need not mean 0
-        values = values.fill_null(text.str.to_lowercase().replace_strict(_TRUTH_VALUES, default=None))
     above, below = digits.str.extract_groups(r"^([-+]?\d+)/(\d+)$").struct.unnest().cast(pl.Float64)
     values = values.fill_null(above / below)
+    if values.drop_nans().is_in([0.0, 1.0]).all():  # among other numbers, "off" need not mean 0
+        values = values.fill_null(text.str.to_lowercase().replace_strict(_TRUTH_VALUES, default=None))
     require(values.is_not_null() | ~cells.str.contains(_VECTOR), SEVERAL_VALUES)
     require(values.is_not_null() | cells.str.contains(MISSING), "is not a number")
     return values

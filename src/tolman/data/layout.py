@@ -20,7 +20,9 @@ HEAD = 200
 
 _SEPARATORS = "\t;,|"
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?%?")
-_UNIT = re.compile(r"[\[(]\D[^,]*[\])]|[-%°]|([mµuckM]?(s|m|g|N|Nm|V|A|W|Pa|Hz)|sec|deg|rad|rpm|°[CF])(/\w+(\^\d)?)?")
+_UNIT = re.compile(
+    r"[\[(]\D[^,]*[\])]|[-%°]|([mµuckM]?(s|m|g|N|Nm|V|A|W|Pa|Hz|[$€£¥])|sec|deg|rad|rpm|°[CF])(/\w+(\^\d)?)?"
+)
 _DASHES = re.compile(r":?-{3,}:?")
 
 
