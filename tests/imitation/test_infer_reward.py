@@ -274,3 +274,10 @@ def test_the_default_features_can_express_what_actions_cost(seed):
     assert found.reward.shape == (shop.n_states, shop.n_actions)
     for policy in (found.policy, tolman.solve(found.on(shop))):
         assert tolman.evaluate(policy, shop, discount=0.95).value > 0.95 * best.start_value
+
+
+def test_the_summary_lists_no_weight_that_is_only_rounding_error():
+    room = tolman.gridworld(ROOM, slip=0.1)
+    found = tolman.infer_reward(room, tolman.sample(room, tolman.solve(room).policy, episodes=5))
+    found.weights[:] = np.r_[2, -1, np.resize([1e-16, -1e-16], len(found.weights) - 2)]
+    assert "Seeks     (0, 0) at 2\n  Avoids    (0, 1) at -1\n" in str(found)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tolman.api.reward import InferredReward, labels_of
 from tolman.report.page import MOST_ROWS, Page
-from tolman.report.wording import counted, figures, short, some
+from tolman.report.wording import counted, figures, short, some, without_roundoff
 from tolman.report.writing import Summary
 
 if TYPE_CHECKING:
@@ -25,14 +25,15 @@ def summary(found: InferredReward) -> Summary:
         f"{found.problem.name}: a reward in {counted(len(found.weights), 'feature')} gives a policy within "
         f"{found.feature_gap:.1%} of the feature expectations of {counted(found.demonstrations, 'demonstration')}."
     )
-    order, names = np.argsort(-found.weights, kind="stable"), found.feature_names
+    weights, names = without_roundoff(found.weights), found.feature_names
+    order = np.argsort(-weights, kind="stable")
 
     def listing(chosen: list[int]) -> str:
-        return some((f"{names[i]} at {figures(found.weights[i], 3)}" for i in chosen), len(chosen), 4) or "nothing"
+        return some((f"{names[i]} at {figures(weights[i], 3)}" for i in chosen), len(chosen), 4) or "nothing"
 
     facts = {
-        "Seeks": listing([i for i in order if found.weights[i] > 0]),
-        "Avoids": listing([i for i in order[::-1] if found.weights[i] < 0]),
+        "Seeks": listing([i for i in order if weights[i] > 0]),
+        "Avoids": listing([i for i in order[::-1] if weights[i] < 0]),
         "Method": f"{found.method}, {counted(found.rounds, 'round')}" + ", not converged" * (not found.converged),
         "Discount": f"{found.discount:g}",
     }
