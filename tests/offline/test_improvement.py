@@ -133,7 +133,7 @@ def test_the_pilot_and_the_erasing_bias_match_their_closed_forms():
 def test_the_audit_sees_a_state_that_leaves_something_out(found):
     assert found.audit.memory_p > 0.01
     coarse = tolman.improve(practices.maintenance().log(50, 0).with_columns(pl.col("state") // 8))
-    assert coarse.audit.not_markov
+    assert coarse.audit.memory_p < 0.001
     assert "earlier actions" in coarse.audit.remembered
 
 

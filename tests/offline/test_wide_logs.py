@@ -298,3 +298,8 @@ def test_a_formula_counts_every_spelling_of_an_action_or_a_result():
     reward = "100 * (renewed == 'Yes') - 10 * (action == 'call') + (state == 'aa')"
     found = tolman.improve(log, reward=reward, ends="every-row")
     assert found.practice_value == pytest.approx(100 * 3 / 4 - 10 * 3 / 4 + 1 / 2)
+
+
+def test_a_list_of_files_gives_the_log_its_name(tmp_path):
+    LOG.write_csv(path := tmp_path / "offers.csv")
+    assert tolman.fit_q([path], **ROLES).log.name == "offers.csv"

@@ -7,7 +7,7 @@ import numpy as np
 from tolman.core.errors import ProblemError
 from tolman.core.records import Record
 from tolman.core.sorting import commonest
-from tolman.data.association import STRICT, group_effect, linear_effect, ranks, smallest
+from tolman.data.association import group_effect, linear_effect, ranks, smallest
 from tolman.data.roles import option
 from tolman.offline.adjustment import FEWEST_STEPS
 from tolman.offline.chain import cell_means
@@ -38,7 +38,7 @@ class Audit(Record):
     unit, units : str, int
         What was held out whole, such as "episode" or "period", and how many of them the log has.
     clusters : list of str
-        By what errors were counted.
+        By what the standard errors are clustered.
     adjusted_for : list of str
         What of the time and the past predicts the action, and was allowed for.
     suspects : list of str
@@ -78,11 +78,6 @@ class Audit(Record):
     dropped: dict[str, int]
     reading: list[str]
     warnings: list[str]
-
-    @property
-    def not_markov(self) -> bool:
-        """Whether the state leaves out something of the past that matters."""
-        return self.memory_p is not None and self.memory_p < STRICT
 
     @property
     def confounded(self) -> bool:

@@ -65,7 +65,7 @@ def read_log(source: object, given: Roles, design: LogDesign, fewest: int = 0) -
     number = np.arange(len(found)) - np.maximum.accumulate(np.arange(len(found)) * found.begins)
     holdout = design.holdout if len(rows) >= fewest else 0.0
     log = Log(
-        name=Path(table.name).name if isinstance(source, str | Path) else "log",
+        name=Path(table.name).name,
         variables=states.columns,
         x=states.x,
         states=states.labels,

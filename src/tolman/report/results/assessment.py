@@ -7,7 +7,6 @@ import polars as pl
 from tolman.offline.adjustment import FEWEST_STEPS
 from tolman.offline.audit import Audit
 from tolman.offline.results import Assessment, Improvement
-from tolman.offline.verdict import plural
 from tolman.report.gains import draw_intervals, draw_placebos
 from tolman.report.page import MOST_ROWS, Page
 from tolman.report.wording import counted, figures, short, some
@@ -167,8 +166,8 @@ def _dropped(audit: Audit) -> str:
 def _checks(found: Assessment) -> list[str]:
     audit = found.audit
     lines = [
-        f"Of the log's {audit.units:,} {plural(audit.unit)}, some were held out whole. Errors are counted by "
-        f"{' and by '.join(audit.clusters)}."
+        f"The log was split at random by {audit.unit}, of which it has {audit.units:,}. Standard errors are clustered "
+        f"by {' and by '.join(audit.clusters)}."
     ]
     if audit.adjusted_for:
         lines.append(f"The action depends on {', '.join(audit.adjusted_for)}. Only steps alike in that are compared.")
