@@ -162,16 +162,21 @@ def test_vectors_labels_and_ends(either_way):
     assert labels_from_saved(model.states.to_saved()) == model.states
 
 
+FEES = {0: 1, 3: 4}
+
+
 @pytest.mark.parametrize(
     ("step", "after", "reward"),
     [
         (lambda s, a, w: ((a.q, *s.v[::-1]), (s.x + 1) ** -a.q), (1, 0, 2), 0.25),
         (lambda s, a, w: (s._replace(x=a.q), (4, 5, 6)[2**a.q] + (s.x in {2, 3})), (1, 2, 0), 7),
+        (lambda s, a, w: (s, float(s.x > 2) + float(s.x) + float(FEES[0]) + 1 if s.x else float("-inf")), (3, 2, 0), 6),
+        (lambda s, a, w: (s, FEES.get(s.x, 0) + FEES.get(a.q, 0.5) + 10 * (s.x in FEES)), (3, 2, 0), 14.5),
     ],
 )
 def test_idioms_that_numba_lacks_or_gets_wrong(either_way, step, after, reward):
     model = MDP.from_step(step, states={"x": range(4), "v": [range(3)] * 2}, actions={"q": [1]})
-    k = model.states.index((3, 2, 0))
+    k = model.state.tolist().index(model.states.index((3, 2, 0)))
     assert (model.next_state[k], model.reward[k]) == (model.states.index(after), reward)
 
 

@@ -266,8 +266,9 @@ def test_a_model_that_varies_with_time_may_end_in_a_terminal_state():
 
     model = MDP.from_step(step, states={"owned": range(2)}, actions={"sell": [False, True]}, start=1)
     assert [tolman.solve(model, horizon=h, must_end=True).start_value for h in (1, 3)] == [-3, -1]
-    with pytest.raises(TypeError, match=r"Write \.owned after it"):
-        tolman.solve(model, horizon=1, terminal=lambda s: 5 if s == 0 else 0)
+    for terminal in lambda s: 5 if s == 0 else 0, lambda s: 0.5 * s, lambda s: -s, lambda s: max(s, 1):
+        with pytest.raises(TypeError, match=r"Write \.owned after it"):
+            tolman.solve(model, horizon=1, terminal=terminal)
 
 
 @pytest.mark.parametrize("how", HELD)

@@ -182,6 +182,10 @@ class _BlockRewriter:
             return record
         if keywords:
             return self.dict_of(keywords) if function is dict and not call.args else call
+        if function is float and len(call.args) == 1:  # Numba's takes neither a Boolean nor "inf"
+            if isinstance(text := self.constant(call.args[0]), str):
+                return ir.Const(float(text), self.loc)
+            return self.call(operator.mul, call.args[0], 1.0)
         if (function is min or function is max) and len(call.args) > 1:  # Numba would compile a function for each
             return self.call(min_vararg if function is min else max_vararg, ir.Expr.build_tuple(call.args, self.loc))
         if _is_attribute(callee, "sum") and not call.args:

@@ -16,7 +16,15 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, make_attribute_wrapper, models, overload, register_model, typeof_impl
+from numba.extending import (
+    intrinsic,
+    make_attribute_wrapper,
+    models,
+    overload,
+    overload_method,
+    register_model,
+    typeof_impl,
+)
 from numba.np.arrayobj import populate_array
 
 WORD = ir.IntType(64)
@@ -128,6 +136,11 @@ def _unequal(a: Any, b: Any) -> Any:
     return (lambda a, b: _code(a) != _code(b)) if a == b == TEXT else None
 
 
+def _searchable(keys: tuple[Any, ...]) -> Any:
+    """Numba cannot search a closure's tuple of integers, so they become floats."""
+    return tuple(float(key) if isinstance(key, int) else as_text(key) for key in keys)
+
+
 @overload(operator.getitem, prefer_literal=True, jit_options=_INLINE, strict=False)  # type: ignore[untyped-decorator]
 def _look_up(table: Any, key: Any) -> Any:
     if not isinstance(table, DictType):
@@ -135,14 +148,19 @@ def _look_up(table: Any, key: Any) -> Any:
     if isinstance(key, types.StringLiteral):
         position = table.keys.index(key.literal_value)
         return lambda table, key: table.entries[position]
-    keys = as_text(table.keys)
+    keys = _searchable(table.keys)
     return lambda table, key: table.entries[keys.index(key)]
 
 
 @overload(operator.contains, jit_options=_INLINE, strict=False)  # type: ignore[untyped-decorator]
 def _has_key(table: Any, key: Any) -> Any:
-    keys = as_text(table.keys) if isinstance(table, DictType) else None
+    keys = _searchable(table.keys) if isinstance(table, DictType) else None
     return None if keys is None else (lambda table, key: key in keys)
+
+
+@overload_method(DictType, "get", jit_options=_INLINE, strict=False)  # type: ignore[untyped-decorator]
+def _get(table: Any, key: Any, default: Any) -> Any:
+    return lambda table, key, default: table[key] if key in table else default  # noqa: SIM401
 
 
 def type_of(layout: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from tolman.core.labels import Variables, record_class
 
 _SCALAR = str, numbers.Number
+_OPERATIONS = "eq ne lt le gt ge add radd sub rsub mul rmul truediv rtruediv pow"
 
 
 def record_reader(variables: Variables) -> Callable[[int], Any]:
@@ -25,12 +26,11 @@ def _sole_record(name: str) -> Any:
     def refuse(self: Any) -> NoReturn:
         raise TypeError(f"a named tuple is used as its one variable. Write .{name} after it")
 
-    def equals(self: Any, other: object) -> bool:
-        return refuse(self) if isinstance(other, _SCALAR) else tuple.__eq__(self, other)
-
-    def differs(self: Any, other: object) -> bool:
-        return refuse(self) if isinstance(other, _SCALAR) else tuple.__ne__(self, other)
+    def refusing_scalars(method: str) -> Callable[[Any, object], Any]:
+        usual = getattr(tuple, method, lambda self, other: NotImplemented)
+        return lambda self, other: refuse(self) if isinstance(other, _SCALAR) else usual(self, other)
 
     plain = record_class((name,))
-    methods = {"__eq__": equals, "__ne__": differs, "__bool__": refuse, "__hash__": tuple.__hash__}
+    methods: dict[str, Any] = {method: refusing_scalars(method) for method in map("__{}__".format, _OPERATIONS.split())}
+    methods |= {"__bool__": refuse, "__neg__": refuse, "__hash__": tuple.__hash__}
     return type(plain.__name__, (plain,), {"__slots__": (), **methods})
