@@ -56,5 +56,5 @@ def test_states_are_vectors_only_where_a_table_will_not_do(space, vectors):
 
 
 def test_text_is_refused():
-    with pytest.raises(ProblemError, match="cannot be made a vector"):
+    with pytest.raises(ProblemError, match=r"cannot be made a vector.*FilterObservation"):
         Spaces.like(spaces.Text(5), 2, restricted=False)

@@ -1,9 +1,12 @@
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 import tolman
+from tests.vector_worlds import Reach
 from tests.worlds import bandit, in_python
+from tolman.report import curves
 
 
 def test_regret_is_the_gaps_of_the_actions_taken():
@@ -24,3 +27,10 @@ def test_the_report_draws_regret_and_visits(cli, problem):
     page = Path("run.html").read_text(encoding="utf-8")
     assert "The exact regret" in page
     assert "The steps taken from each state" in page
+
+
+def test_a_sole_checkpoints_score_is_drawn_to_the_end_of_the_run():
+    run, ax = tolman.train(Reach(), "ppo", steps=1500, every=256), Figure().subplots()
+    curves._draw_earnings(ax, run)
+    ((step, score),) = run.history.best_scores
+    assert ax.lines[1].get_xydata().tolist() == [[step, score], [1500, score]]

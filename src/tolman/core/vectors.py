@@ -121,7 +121,7 @@ def coding(space: Any) -> Coding:
             return DiscreteCoding(int(space), 0)
     raise ProblemError(
         f"The space {space} cannot be made a vector. Use Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or "
-        "Dict of these."
+        "Dict of these. To leave a member of a Dict out, wrap the environment in gymnasium.wrappers.FilterObservation."
     )
 
 

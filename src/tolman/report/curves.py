@@ -95,7 +95,8 @@ def _draw_earnings(ax: Any, run: Run) -> str:
     ax.plot(steps, means / np.diff(edges), color="C1", linewidth=1, label="while learning")
     caption = "What the agent collected in an episode while it explored, undiscounted."
     if run.history.best_scores and scoring_discount(run.discount) == 1:
-        ax.plot(*np.transpose(run.history.best_scores), drawstyle="steps-post", color="C0", label="best checkpoint")
+        scores = [*run.history.best_scores, (run.steps, run.history.best_scores[-1][1])]  # one point draws no line
+        ax.plot(*np.transpose(scores), drawstyle="steps-post", color="C0", label="best checkpoint")
         caption += (
             " The best checkpoint acts without exploration, and these scores chose it, so they are biased upward."
         )
