@@ -279,14 +279,14 @@ def test_measurements_that_recur_only_by_rounding_are_pooled(unit):
     assert found.gain == pytest.approx(gain, rel=0.2)
 
 
-@pytest.mark.parametrize("seed", [7, 9])
-def test_no_pilot_for_a_rule_that_drifts_out_of_the_log(seed):
+@pytest.mark.parametrize(("n", "seed"), [(200, 7), (200, 9), (300, 29), (300, 145), (300, 150)])
+def test_no_pilot_for_a_rule_that_drifts_out_of_the_log(n, seed):
     """Practice always services a worn vehicle, so the log cannot show that never servicing one loses over 1,000."""
 
     def careful(wear):
         return 1 / (1 + np.exp((18 - wear) / 2))
 
-    found = tolman.improve(fleet(None, careful, 200, seed), state="wear,van", discount=0.95)
+    found = tolman.improve(fleet(None, careful, n, seed), state="wear,van", discount=0.95)
     assert saving(found.policy.act_on, careful) >= 0
     assert saving(found.candidate.act_on, careful) > -700
 

@@ -1,11 +1,14 @@
 """The two models behind a doubly robust estimate: how practice chose its actions, and what followed each."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
 from tolman.core.arrays import Array, Bools, Floats, Ints, require_memory
 from tolman.core.sorting import commonest
+from tolman.data.association import STRICT
 from tolman.offline.boosting import CrossFit
 from tolman.offline.chain import cell_means
 from tolman.offline.fitted_values import PooledSteps, fit_advantages
@@ -94,7 +97,26 @@ def by_boosting(log: Log, pooled: PooledSteps, y: Floats) -> Adjustment:
     shares = np.bincount(a, minlength=log.actions.size) / len(a)
     require_memory(f"Pooling {len(a):,} steps with {len(shares):,} actions", 60 * len(a) * len(shares))
     fitted = _fitted(log, pooled.fitter, np.tile(shares, (len(a), 1)), y)
-    return fitted._replace(result=0 * fitted.result) if log.sequential else fitted
+    if not log.sequential:
+        return fitted
+    return fitted._replace(result=0 * fitted.result, supported=fitted.supported & ~_beyond_its_range(log, shares))
+
+
+def _beyond_its_range(log: Log, shares: Floats) -> Bools:
+    """For each step and action, whether a number in the state lies in a tail where practice avoids that action.
+
+    Such a tail has under `FEWEST_STEPS` steps of the action, and is too long for that to be chance. Trees cannot tell
+    it from its neighbours, and a rule that acts there may lead out of the logged states for good.
+    """
+    a, numbers = log.steps.a, [j for j, each in enumerate(log.variables) if each.labels is None]
+    taken = {b: np.flatnonzero(a == b) for b in np.flatnonzero(np.bincount(a) >= FEWEST_STEPS)}
+    beyond, few = np.zeros((len(a), len(shares)), np.bool_), FEWEST_STEPS - 1
+    for column in (log.x[log.steps.s, j] for j in numbers):
+        for x, (b, steps) in itertools.product((column, -column), taken.items()):
+            tail = np.flatnonzero(x < np.partition(x[steps], few)[few])  # an empty cell lies in no tail
+            if len(tail) > few and bdtr(few, len(tail), shares[b]) < STRICT / len(numbers):
+                beyond[tail, b] = True
+    return beyond
 
 
 def _fitted(log: Log, fitter: CrossFit, prior: Floats, y: Floats) -> Adjustment:
