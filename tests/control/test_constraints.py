@@ -242,3 +242,13 @@ def test_an_obstacle_dead_ahead_is_passed_under_a_round_limit():
     assert plan.iterations < 100
     policy = tolman.receding_horizon(point, to_ten, [-10, 0], np.zeros((10, 2)), constraints=limits)
     assert tolman.steer(policy, point, to_ten, [-10, 0], steps=50).states[-1] == pytest.approx([10, 0], abs=1e-3)
+
+
+def test_the_picture_of_a_run_has_the_policys_bounds():
+    def cost(x, u):
+        return (x[0] - 10) ** 2 + u[0] ** 2
+
+    policy = tolman.receding_horizon(cart, cost, [0, 0], np.zeros((5, 1)), bounds=(-1, 3), state_bounds=SPEED_LIMIT)
+    panels = tolman.steer(policy, cart, cost, [0, 0], steps=8).plot().axes
+    dotted = [[line.get_ydata()[-1] for line in axes.lines if line.get_linestyle() == ":"] for axes in panels]
+    assert dotted == [[2], [-1, 3]]

@@ -41,6 +41,8 @@ class ClosedLoop(ControlResult):
         Under `receding_horizon`, the most by which the run broke one of the policy's limits.
     warnings : str
         Which limit that was, and when.
+    bounds, state_bounds : tuple of arrays
+        Under `receding_horizon`, the policy's lows and highs.
     """
 
     derived: ClassVar = ("steps",)
@@ -50,6 +52,8 @@ class ClosedLoop(ControlResult):
     cost: float
     violation: float | None = None
     warnings: str = ""
+    bounds: tuple[Floats, ...] = ()
+    state_bounds: tuple[Floats, ...] = ()
 
     @property
     def steps(self) -> int:
@@ -117,7 +121,9 @@ def steer(policy: PolicyLike, dynamics: DynamicsLike, cost: Cost, x0: ArrayLike,
         full_states, U = roll_out_python(step, control, layout.steady(x, u0), steps)
     X = full_states[:, : layout.n].copy()
     total = float(results(step_cost, X, U).sum())
-    violation, broken = given.limits_broken(X, U) if isinstance(given, RecedingHorizon) else (None, "")
+    if not isinstance(given, RecedingHorizon):
+        return ClosedLoop(X, U, total).made_with(dynamics)
+    violation, broken = given.limits_broken(X, U)
     if note := broken and f"The run broke {broken}.":
         warnings.warn(note, stacklevel=2)
-    return ClosedLoop(X, U, total, violation, note).made_with(dynamics)
+    return ClosedLoop(X, U, total, violation, note, *given.bounds_along(steps)).made_with(dynamics)

@@ -146,6 +146,14 @@ class RecedingHorizon(Policy):
         c = optimiser.constraints.along_run(states, controls)
         return max(float(c.max()), 0.0), optimiser.describe(c)
 
+    def bounds_along(self, steps: int) -> tuple[tuple[Floats, ...], tuple[Floats, ...]]:
+        """The lows and the highs of the controls, and of the states, in a run of so many steps from time 0."""
+        optimiser = self._memory.get().optimiser
+        of_states = (
+            optimiser.constraints.state_bounds.between(0, steps + 1) if isinstance(optimiser, ConstrainedLQR) else ()
+        )
+        return optimiser.plant.bounds.between(0, steps), of_states
+
     def to_saved(self) -> Saved:
         raise FileError("A receding-horizon policy runs your cost function, and a saved file holds no code.")
 

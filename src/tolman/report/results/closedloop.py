@@ -19,7 +19,6 @@ def page(run: ClosedLoop) -> Page:
     from tolman.report.trajectories import trajectory
 
     made = Page("A run under feedback", *summary(run), {"x0": numbers(run.states[0]), "steps": run.steps})
-    made.picture(
-        trajectory(run.states, run.controls, run.model), "Each control was chosen in the state that had been reached."
-    )
+    picture = trajectory(run.states, run.controls, run.model, run.bounds, run.state_bounds)
+    made.picture(picture, "Each control was chosen in the state that had been reached. Any dotted lines are bounds.")
     return made
