@@ -37,11 +37,13 @@ class Rent(Reach):
         return np.zeros(2), -1.0, False, self.age == self.length, {}
 
 
-@pytest.mark.parametrize(("length", "discount", "target"), [(50, 0.9, -20), (1200, 0.99, -1100)])
-def test_a_target_is_a_whole_undiscounted_return_whatever_the_races_score(length, discount, target):
+@pytest.mark.parametrize(
+    ("length", "discount", "target", "score"), [(50, 0.9, -20, -(1 - 0.9**50) / 0.1), (1200, 0.99, -1100, -1200)]
+)
+def test_a_target_is_a_whole_undiscounted_return_whatever_the_races_score(length, discount, target, score):
     options = {"steps": 9000, "every": 256, "discount": discount, "evaluation_episodes": 2}
     missed = tolman.train(env := Rent(length), "ppo", target=target, **options)
-    assert missed.history.best_scores[-1][1] > target
+    assert missed.history.best_scores[-1][1] == pytest.approx(score)
     assert missed.stopped_by is None
     assert missed.evaluation_steps == env.steps - 9000 > 4 * length
     assert tolman.train(Rent(length), "ppo", target=-length, **options).stopped_by == "target"
