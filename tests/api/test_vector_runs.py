@@ -192,3 +192,49 @@ def test_the_command_line_reports_surfaces_and_refuses_a_table(cli, tmp_path):
     assert "One episode" in page
     refused = cli("train MountainCar-v0 -o car.csv")
     assert (refused.status, "no table" in refused.err) == (2, True)
+
+
+class Day(gymnasium.Env):
+    """Saving costs 1 a step, and pays 2 for each at the day's end, which the environment does not declare."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Discrete(2)
+
+    def __init__(self, length, terminates=False):
+        self.length, self.terminates = length, terminates
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = self.saved = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.age, self.saved = self.age + 1, self.saved + int(action)
+        over = self.age == self.length
+        reward = 2 * self.saved * over - int(action)
+        return np.zeros(1, np.float32), reward, over and self.terminates, over and not self.terminates, {}
+
+
+@pytest.mark.parametrize("terminates", [False, True])
+def test_a_search_sees_the_end_of_an_episode_whose_limit_is_not_declared(terminates):
+    options = {"policy": "linear", "population": 6, "episodes": 1}
+    for seed in range(3):
+        run = tolman.train(Day(1440, terminates), "cma-es", steps=50_000, seed=seed, **options)
+        assert judged(run.policy, Day(1440), 1) == 1440
+
+
+@pytest.mark.filterwarnings("ignore:The policy is untrained")
+@pytest.mark.parametrize(("agent", "length"), [("sarsa", 1440), ("sarsa", 2000), ("reinforce", 1440)])
+def test_races_play_whole_episodes_once_one_has_ended_late_and_resume_so(agent, length, tmp_path):
+    whole = tolman.train(Day(length), agent, steps=30_000)
+    assert whole.history.best_scores
+    assert {score for _, score in whole.history.best_scores} <= {0, length}
+    assert whole.episodes == 30_000 // length
+    for first in 1200, 21_111:
+        tolman.train(Day(length), agent, steps=first).save(tmp_path / "run.tolman")
+        resumed = tolman.train(Day(length), resume=tmp_path / "run.tolman", steps=30_000 - first)
+        assert resumed.returns.tolist() == whole.returns.tolist()
+
+
+def test_races_in_an_endless_environment_stay_short():
+    run = tolman.train(Day(10**9), "sarsa", steps=15_000)
+    assert [steps for steps, _ in run.history.best_scores] == [13_000]

@@ -26,7 +26,7 @@ ROLLOUT_TIME_LIMIT = 1000
 """Where a problem has no time limit, an episode that is run for its score stops after so many steps."""
 
 TRAINING_TIME_LIMIT = 10_000
-"""The same for a training episode."""
+"""The same for a training episode, and for all episodes once an environment has itself ended one between the two."""
 
 
 def scoring_discount(discount: float) -> float:
@@ -111,7 +111,7 @@ class CheckpointTrainer(Trainer):
     def __init__(self, simulation: Simulation, algorithms: Sequence[CheckpointedAlgorithm], rng: Rng) -> None:
         super().__init__(simulation, algorithms[0], rng)
         self.loop_state = self.loop_state._replace(time_limit=simulation.time_limit or TRAINING_TIME_LIMIT)
-        self.rollout_limit = simulation.time_limit or ROLLOUT_TIME_LIMIT
+        self.rollout_limit = self.first_rollout_limit = simulation.time_limit or ROLLOUT_TIME_LIMIT
         self.members = [Member(algorithm) for algorithm in algorithms]
         self.member = self.members[0]  # the one whose turn it is
         self.target = math.inf  # a score that the user is waiting for
@@ -140,6 +140,25 @@ class CheckpointTrainer(Trainer):
     @property
     def between_rollouts(self) -> bool:
         return bool(self.episodes_done == 0 and self.loop_state.counts[AGE] == 0)  # no episode is open
+
+    @property
+    def may_end_late(self) -> bool:
+        """Whether the environment may have a time limit that it does not declare, beyond that of the roll-outs."""
+        return self.simulation.adapter is not None and self.rollout_limit < self.loop_state.time_limit
+
+    def run_loop(self, agent: Agent, rng: Rng, steps: int, episodes: int | None, time_limit: int) -> bool:
+        """Watches for a training episode that ends late, since the end of an episode is often what pays."""
+        if time_limit == self.rollout_limit or not self.may_end_late:
+            return super().run_loop(agent, rng, steps, episodes, time_limit)
+        counts, copies, before = self.loop_state.counts, self.task.copies, self.steps
+        if (age := int(counts[AGE])) < self.rollout_limit:
+            return super().run_loop(agent, rng, min(steps, copies * (self.rollout_limit - age)), episodes, time_limit)
+        asked = super().run_loop(agent, rng, steps, 1, time_limit)
+        if counts[AGE] == 0 and age + (self.steps - before) // copies < time_limit:
+            self.rollout_limit = time_limit
+            for member in self.members:  # their scores are of episodes that were cut
+                member.race, member.best_policy = Race(member.race.due), None
+        return asked
 
     def roll_out(self, agent: Agent, episodes: int, rng_state: Any, max_steps: int) -> bool:
         """Start or continue a seeded roll-out, for at most so many steps. Returns whether all its episodes are done."""
@@ -203,6 +222,7 @@ class CheckpointTrainer(Trainer):
             "rollout_rng": self.rollout_rng.bit_generator.state,
             "earlier_reward": self.earlier_reward,
             "episodes_done": self.episodes_done,
+            **({"ended_late": True} if self.rollout_limit > self.first_rollout_limit else {}),
         }
 
     def rescored(self, saved: Saved) -> Saved:
@@ -211,6 +231,8 @@ class CheckpointTrainer(Trainer):
         If it twice gets the same new score, that replaces all the old ones, which no candidate might ever match.
         """
         scores, adapter = saved["race"]["best"], self.simulation.adapter
+        if saved.get("ended_late"):
+            self.rollout_limit = self.loop_state.time_limit
         if not (adapter and saved["best_policy"]) or self.simulation.vector_env:
             return saved
         policy, seed = FunctionPolicy.from_saved(saved["best_policy"]), max(scores, key=scores.get)

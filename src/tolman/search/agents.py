@@ -10,7 +10,7 @@ from tolman.approximation.function_spec import FunctionSpec
 from tolman.core.arrays import require_memory
 from tolman.core.errors import flag, number, whole
 from tolman.learning.agent import Task
-from tolman.learning.checkpoints import ROLLOUT_TIME_LIMIT
+from tolman.learning.checkpoints import TRAINING_TIME_LIMIT
 from tolman.search.evolution import Cma, Power, RandomSearch
 from tolman.search.gradients import SCORE, Reinforce, SamplingAgent
 from tolman.search.normalised import NormalisedSearch
@@ -33,7 +33,7 @@ def reinforce(
     """Policy gradients, with reward-to-go and a baseline. The policy is Gaussian for vectors, and else a softmax."""
     search = PolicySearch(task, _design(task, policy, hidden), warmup)
     each = math.ceil(whole("episodes", episodes, 1, 10_000) / _REINFORCE_ROLLOUTS)
-    rows = each * (task.time_limit or ROLLOUT_TIME_LIMIT) + 1
+    rows = each * (task.time_limit or TRAINING_TIME_LIMIT) + 1
     columns = SCORE + search.function.n_outputs + len(search.inputs.z)
     require_memory(f"The log of {episodes:,} episodes", 100 * rows * columns)
     sigma = number("sigma", sigma, 0, above=True)

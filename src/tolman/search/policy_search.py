@@ -106,9 +106,12 @@ class PolicySearch(Approximator):
         """Each roll-out has its own seed, so the result is the same in sequence and in parallel."""
         if self.agent.in_warmup():
             trainer.play(max_steps)
-            if not self.agent.in_warmup():
-                trainer.loop_state.counts[AGE] = 0  # the first roll-out starts a new episode
             return False
+        if (age := trainer.loop_state.counts[AGE]) and not self.actor.totals[EPISODES]:  # the warm-up's last episode
+            if trainer.may_end_late and age >= trainer.rollout_limit:
+                trainer.run_loop(self.agent.random_agent, trainer.rng, max_steps, 1, trainer.loop_state.time_limit)
+                return False
+            trainer.loop_state.counts[AGE] = 0
         k = len(self.rollouts)
         if trainer.between_rollouts:
             trainer.close_reward_sum()
@@ -146,6 +149,7 @@ class PolicySearch(Approximator):
         self.weights[:] = self.method.weights
         self._propose()
         self.rollouts = list(saved["rollouts"])
-        restored(self.rollout_agent, saved["rollout_agent"])
+        agent = restored(self.rollout_agent, saved["rollout_agent"])  # a new part, if an array had another length
+        self.rollout_agent = self.actor if self.rollout_agent is self.actor else agent
         if not same_world:
             self.restart_rollout()
