@@ -103,7 +103,9 @@ def _span(states: Vectors, visited: Floats, i: int) -> Floats:
 
 def _draw_actions(ax: Any, spans: list[Floats], policy: FunctionPolicy, outputs: Floats) -> None:
     if not policy.actions.finite:
-        _draw(ax, spans, policy.vectors(outputs)[:, 0], policy.actions.names("action")[0], cmap="RdBu_r")
+        low, high = (x[0] if np.isfinite(x[0]) else None for x in (policy.actions.low, policy.actions.high))
+        name = policy.actions.names("action")[0]
+        _draw(ax, spans, policy.vectors(outputs)[:, 0], name, cmap="RdBu_r", vmin=low, vmax=high)
         return
     n = policy.actions.size
     colours = {

@@ -65,10 +65,11 @@ def page(found: Evaluation) -> Page:
     finite = spread[np.isfinite(spread)]
     alike = len(finite) and np.allclose(finite, finite[0], rtol=1e-9, atol=0)  # bins cannot part rounding errors
     ax.hist(finite, bins=41, range=finite[0] + (1 + abs(finite[0])) * np.array([-0.01, 0.01]) if alike else None)
-    if math.isfinite(found.value):
+    is_relative = found.exact and found.criterion.kind == "average"  # the gain has no place among such values
+    if math.isfinite(found.value) and not is_relative:
         ax.axvline(found.value, color="C1", label="from the start" if found.exact else "their mean")
         ax.legend()
-    ax.set(xlabel="value" if found.exact else "return", ylabel=unit)
+    ax.set(xlabel="relative " * is_relative + "value" if found.exact else "return", ylabel=unit)
     ax.locator_params(axis="y", integer=True)
     infinite = f" Those with no finite value, {n:,}, are left out." if (n := len(spread) - len(finite)) else ""
     made.picture(picture, f"How the policy fares over the {unit}.{infinite}")
