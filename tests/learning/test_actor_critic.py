@@ -207,6 +207,8 @@ def test_a_learner_takes_ppo():
         ("Pendulum-v1", "auto", {"total_timesteps": 10}, "Did you mean 'steps'"),
         ("Pendulum-v1", "ppo", {"n_steps": 128}, "Did you mean 'every'"),
         ("Pendulum-v1", "sac", {"buffer_size": 128}, "Did you mean 'memory'"),
+        ("Pendulum-v1", "ppo", {"policy": "MlpPolicy"}, "Leave it out"),
+        ("CartPole-v1", "auto", {"n_envs": 4}, "gymnasium.make_vec"),
     ],
 )
 def test_a_mistake_is_named(problem, agent, settings, cause):

@@ -36,6 +36,13 @@ _SYNONYMS = {
 }
 """Our name, and other libraries' for the same or the nearest thing. The nearest spelling would be wrong for these."""
 
+_NO_COUNTERPART = {
+    "device": "Tolman runs on the CPU.",
+    "n_envs": "Pass gymnasium.make_vec(name, n) as the problem.",
+    "policy": "Leave it out. A net's layers are set by 'hidden'.",
+}
+"""Stable-Baselines3's settings that Tolman has no use for."""
+
 _TRAIN_ARGUMENTS = {"callback", "discount", "evaluation_episodes", "steps", "target"}
 
 
@@ -72,6 +79,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> SettingError:
     meanings = (ours for ours, theirs in synonyms.items() if str(name).lower() in theirs.split())
     meant = next((ours for ours in meanings if ours in names or ours in _TRAIN_ARGUMENTS), None)
     hint = f" Did you mean {meant or by_spelling[near[0]]!r}?" if meant or near else ""
+    if what in ("ppo setting", "sac setting", "dqn setting") and name in _NO_COUNTERPART:
+        hint = f" {_NO_COUNTERPART[str(name)]}"
     choices = f" The choices are {', '.join(names)}." if 0 < len(names) <= 30 else ""
     return SettingError(f"There is no {what} {name!r}.{hint}{choices}")
 
