@@ -30,7 +30,7 @@ def settings_for_budget(agent: str, task: Task, share: float = 1.0) -> dict[str,
         case "sac":
             n_steps = min(1 + steps // _STEPS_TO_FORGET_A_BIAS, _LONGEST_LABEL)
             fading = {"sigma": f"0.09 to 0.005 in {steps} steps", "n_steps": f"{n_steps} to 1 in {steps} steps"}
-            return {"start": start, "every": max(every // 2, 1), **fading}
+            return {"start": start, "every": max((every + 1) // 2, 1), **fading}
         case "ppo":
             return {"every": max(min(task.steps // 100, 2048), STEPS_PER_COPY * max(task.copies, 2))}
     return {}
