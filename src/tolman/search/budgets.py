@@ -7,7 +7,7 @@ from tolman.learning.agent import Task
 from tolman.learning.approximator import WARMUP
 
 _UPDATES_PER_COORDINATE = 25_000
-"""In a long run `dqn` updates less often: so many times for each coordinate of the state. `sac` makes twice as many."""
+"""In a long run `dqn` updates only so many times for each coordinate of the state, and `sac` about twice as often."""
 
 _MOST_STEPS_PER_UPDATE = 32
 
