@@ -10,6 +10,7 @@ from matplotlib.colors import BoundaryNorm
 from tolman.core.arrays import Floats
 from tolman.core.spaces import Spaces
 from tolman.core.vectors import Vectors
+from tolman.learning.acting import has_bounds
 from tolman.learning.policies import FunctionPolicy
 from tolman.report.page import Page
 from tolman.report.style import VALUE_COLOURS, figure
@@ -103,7 +104,7 @@ def _span(states: Vectors, visited: Floats, i: int) -> Floats:
 
 def _draw_actions(ax: Any, spans: list[Floats], policy: FunctionPolicy, outputs: Floats) -> None:
     if not policy.actions.finite:
-        low, high = (x[0] if np.isfinite(x[0]) else None for x in (policy.actions.low, policy.actions.high))
+        low, high = (policy.actions.low[0], policy.actions.high[0]) if has_bounds(policy.actions) else (None, None)
         name = policy.actions.names("action")[0]
         _draw(ax, spans, policy.vectors(outputs)[:, 0], name, cmap="RdBu_r", vmin=low, vmax=high)
         return
