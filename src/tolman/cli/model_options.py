@@ -56,8 +56,8 @@ def load_options(reading: dict[str, Any]) -> dict[str, Any]:
 
 def limits(pairs: list[str] | None, read: Callable[[str], Any] = literal) -> dict[str, Any]:
     """`stockout=0.02`, or `stockout<=0.02`."""
-    for pair in (pair for pair in pairs or () if ">=" in pair):
-        raise SettingError(f"{pair} is a lower limit. Negate the measure, or count failures, and give an upper one.")
+    if low := next((pair for pair in pairs or () if ">=" in pair), None):
+        raise SettingError(f"{low} is a lower limit. Negate the measure, or count failures, and give an upper one.")
     split = (split_pair(pair.replace("<=", "="), "measure=limit, as in stockout=0.02") for pair in pairs or ())
     return by_name((name, read(text)) for name, text in split)
 

@@ -111,7 +111,7 @@ class CheckpointTrainer(Trainer):
     def __init__(self, simulation: Simulation, algorithms: Sequence[CheckpointedAlgorithm], rng: Rng) -> None:
         super().__init__(simulation, algorithms[0], rng)
         self.loop_state = self.loop_state._replace(time_limit=simulation.time_limit or TRAINING_TIME_LIMIT)
-        self.rollout_limit = self.first_rollout_limit = simulation.time_limit or ROLLOUT_TIME_LIMIT
+        self.ended_late = False  # whether the environment has itself ended an episode after ROLLOUT_TIME_LIMIT
         self.members = [Member(algorithm) for algorithm in algorithms]
         self.member = self.members[0]  # the one whose turn it is
         self.target = math.inf  # a score that the user is waiting for
@@ -142,6 +142,10 @@ class CheckpointTrainer(Trainer):
         return bool(self.episodes_done == 0 and self.loop_state.counts[AGE] == 0)  # no episode is open
 
     @property
+    def rollout_limit(self) -> int:
+        return self.loop_state.time_limit if self.simulation.time_limit or self.ended_late else ROLLOUT_TIME_LIMIT
+
+    @property
     def may_end_late(self) -> bool:
         """Whether the environment may have a time limit that it does not declare, beyond that of the roll-outs."""
         return self.simulation.adapter is not None and self.rollout_limit < self.loop_state.time_limit
@@ -155,7 +159,7 @@ class CheckpointTrainer(Trainer):
             return super().run_loop(agent, rng, min(steps, copies * (self.rollout_limit - age)), episodes, time_limit)
         asked = super().run_loop(agent, rng, steps, 1, time_limit)
         if counts[AGE] == 0 and age + (self.steps - before) // copies < time_limit:
-            self.rollout_limit = time_limit
+            self.ended_late = True
             for member in self.members:  # their scores are of episodes that were cut
                 member.race, member.best_policy = Race(member.race.due), None
         return asked
@@ -222,7 +226,7 @@ class CheckpointTrainer(Trainer):
             "rollout_rng": self.rollout_rng.bit_generator.state,
             "earlier_reward": self.earlier_reward,
             "episodes_done": self.episodes_done,
-            **({"ended_late": True} if self.rollout_limit > self.first_rollout_limit else {}),
+            **({"ended_late": True} if self.ended_late else {}),
         }
 
     def rescored(self, saved: Saved) -> Saved:
@@ -231,8 +235,7 @@ class CheckpointTrainer(Trainer):
         If it twice gets the same new score, that replaces all the old ones, which no candidate might ever match.
         """
         scores, adapter = saved["race"]["best"], self.simulation.adapter
-        if saved.get("ended_late"):
-            self.rollout_limit = self.loop_state.time_limit
+        self.ended_late |= saved.get("ended_late", False)
         if not (adapter and saved["best_policy"]) or self.simulation.vector_env:
             return saved
         policy, seed = FunctionPolicy.from_saved(saved["best_policy"]), max(scores, key=scores.get)

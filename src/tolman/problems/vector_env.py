@@ -49,8 +49,8 @@ class VectorEnvironment:
         self.total_reward = 0.0
         self._so_far = np.zeros(n)
         self._first: Any = None  # the first copy's observation
-        self._call = getattr(env.unwrapped, "call", None) if spaces.legal.restricted else None
-        self._has_mask_method = self._call is not None and all(self._call("has_wrapper_attr", "action_masks"))
+        call = getattr(env.unwrapped, "call", None) if spaces.legal.restricted else None
+        self._call_for_masks = call if call and all(call("has_wrapper_attr", "action_masks")) else None
 
     def has_wrapper_attr(self, name: str) -> bool:
         return False
@@ -142,8 +142,8 @@ class VectorEnvironment:
                     if not (self.ended[i] and copies.terminated[i]):  # a terminal observation is never used
                         raise
             self._first = each[0]
-        if self._call and self._has_mask_method:
-            info = {"action_mask": self._call("action_masks")}
+        if self._call_for_masks:
+            info = {"action_mask": self._call_for_masks("action_masks")}
         if self.spaces.legal.restricted and "action_mask" in info:
             for i in np.flatnonzero(info.get("_action_mask", np.ones(self.n))).tolist():
                 if not self.ended[i] or np.any(info["action_mask"][i]):
